@@ -1,0 +1,1 @@
+"""Data types, plugin interfaces, the plugin host, pipelines and the agent's step."""

@@ -1,0 +1,117 @@
+"""The agent: one observation in, one action out."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from dejanav.core.actions import Action, Move, Stop, Velocity
+from dejanav.core.errors import NavigationError
+from dejanav.core.goals import Goal
+from dejanav.core.grid import Grid
+from dejanav.core.interfaces import Context, Exploration, Navigation, Stage
+from dejanav.core.observation import Estimate, Observation, Percept
+from dejanav.core.pipeline import Pipeline
+from dejanav.core.pursuit import Pursuit, pursue
+from dejanav.core.world import Recollection, Situation, Target, World
+
+#: Targets tried within one step before the agent waits for the next.
+MAX_TARGETS = 12
+
+_Result = TypeVar("_Result")
+
+
+class Agent:
+    """A pipeline's agent for one episode. It is given nothing that a robot would not have."""
+
+    def __init__(self, pipeline: Pipeline, goal: Goal, seed: int = 0) -> None:
+        self._perception, self._localization = pipeline.perception, pipeline.localization
+        self._mapping, self._memory = pipeline.mapping, pipeline.memory
+        self._exploration, self._navigation = pipeline.exploration, pipeline.navigation
+        self._end_to_end = pipeline.end_to_end
+        self._vocabulary = pipeline.vocabulary
+        #: The time spent in each kind of plugin.
+        self.seconds: defaultdict[str, float] = defaultdict(float)
+        #: What the last step was decided on, and what memory said in it.
+        self.situation: Situation | None = None
+        self.recollection: Recollection | None = None
+
+        body = pipeline.environment.body
+        stages = (self._perception, self._localization, self._mapping, self._memory)
+        for number, stage in enumerate(
+            (*stages, self._exploration, self._navigation, self._end_to_end)
+        ):
+            if stage is not None:
+                rng = np.random.default_rng([seed, number])
+                stage.reset(Context(body, goal, rng, self._vocabulary))
+        self._pursuit = pursue(Context(body, goal, np.random.default_rng(seed), self._vocabulary))
+
+    def step(self, observation: Observation) -> Action:
+        """Sense, map, remember, decide."""
+        percept: Percept | None = None
+        if self._perception:
+            percept = self._call(self._perception.detect, Percept | None, observation)
+            percept = percept and self._in_our_words(percept)
+        estimate: Estimate = self._call(self._localization.locate, Estimate, observation)
+        if self._mapping:
+            world: World = self._call(self._mapping.update, World, observation, estimate, percept)
+        else:
+            world = World(grid=Grid.unknown(0.05))
+        if self._memory:
+            self.recollection = self._call(
+                self._memory.recall, Recollection, observation, estimate, world
+            )
+            world = self.recollection.world
+        self.situation = Situation(
+            observation=observation, pose=estimate.pose, world=world, percept=percept
+        )
+        if self._end_to_end:
+            return self._call(self._end_to_end.act, Action, self.situation)
+        assert self._exploration is not None
+        assert self._navigation is not None
+        return self._decide(self.situation, self._exploration, self._navigation)
+
+    def _decide(
+        self, situation: Situation, exploration: Exploration, navigation: Navigation
+    ) -> Action:
+        """Go to the goal if the map holds it, and else where exploration says."""
+        for _ in range(MAX_TARGETS):
+            source: Pursuit | Exploration = self._pursuit
+            target = self._pursuit.choose(situation)
+            if target is None:
+                source = exploration
+                target = self._call(exploration.choose, Target | None, situation)
+            if target is None:
+                return self._pursuit.exhausted()
+            if isinstance(target, Move | Stop):
+                return target
+            try:
+                motion = self._call(navigation.drive, Move | Velocity | None, situation, target)
+            except NavigationError as error:
+                source.finished(target, error.failure)
+                continue
+            if motion is not None:
+                return motion
+            source.finished(target, None)
+        return Move.WAIT
+
+    def _in_our_words(self, percept: Percept) -> Percept:
+        detections = [
+            detection.model_copy(update={"category": self._vocabulary(detection.category)})
+            for detection in percept.detections
+        ]
+        return Percept(time=percept.time, detections=tuple(detections))
+
+    def _call(self, method: Callable[..., _Result], returns: Any, *arguments: object) -> _Result:
+        """Call a plugin's method, timing it and checking the type of its answer."""
+        stage: Stage = method.__self__  # type: ignore[attr-defined]
+        began = time.perf_counter()
+        try:
+            result = method(*arguments)
+        finally:
+            self.seconds[stage.kind] += time.perf_counter() - began
+        if not isinstance(result, returns):
+            raise TypeError(f"{method.__qualname__} returned {result!r:.80}; expected {returns}")
+        return result

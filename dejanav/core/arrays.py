@@ -1,0 +1,47 @@
+"""Array types, the base of all immutable records, and the decorator for compiled kernels."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+from pydantic import BaseModel, ConfigDict, PlainValidator
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+class Record(BaseModel):
+    """An immutable, validated value that passes between plugins."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", arbitrary_types_allowed=True)
+
+
+def shaped(dtype: DTypeLike, *shape: int | None) -> PlainValidator:
+    """A field validator for an array's dtype and shape (None: any length). It never copies."""
+    wanted = np.dtype(dtype)
+    pattern = "×".join("N" if size is None else str(size) for size in shape)
+
+    def check(value: object) -> object:
+        if not isinstance(value, np.ndarray):
+            raise ValueError(f"expected a {pattern} {wanted} array, got {type(value).__name__}")
+        fits = value.ndim == len(shape) and all(
+            size in (None, actual) for size, actual in zip(shape, value.shape, strict=True)
+        )
+        if value.dtype != wanted or not fits:
+            raise ValueError(
+                f"expected a {pattern} {wanted} array, got {value.shape} {value.dtype}"
+            )
+        return value
+
+    return PlainValidator(check)
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile a numeric function with numba on first use, and cache the result on disk."""
+    import numba
+
+    return cast(_Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))

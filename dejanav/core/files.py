@@ -1,0 +1,41 @@
+"""Reading users' files within stated limits, and writing ours whole or not at all."""
+
+import gzip
+import os
+import zlib
+from pathlib import Path
+
+from dejanav.core.errors import InputError
+
+MB = 2**20
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    """The file's content, unpacked if its name ends in ``.gz``; at most `limit` bytes."""
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            data = file.read(limit + 1)
+    except (OSError, EOFError, ValueError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"{path}: cannot be read: {cause}") from error
+    if len(data) > limit:
+        raise InputError(f"{path}: is larger than the limit of {limit // MB} MB")
+    return data
+
+
+def read_text(path: Path, limit: int) -> str:
+    """The file's UTF-8 text, without a byte order mark."""
+    try:
+        return read_bytes(path, limit).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: is not UTF-8 text; save it as UTF-8") from error
+
+
+def write_text(path: Path, text: str) -> None:
+    """Replace the file in one step, so that a kill leaves the old content or the new."""
+    draft = path.with_name(f".{path.name}.draft")
+    with draft.open("w", encoding="utf-8", newline="") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)

@@ -1,0 +1,77 @@
+"""Frontiers: the reachable edges between free and unknown space."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import ndimage
+
+from dejanav.core.arrays import Floats, Mask
+from dejanav.core.body import Body
+from dejanav.core.geometry import Pose
+from dejanav.core.grid import Grid, distance_within
+from dejanav.core.marching import march, travel_cost
+from dejanav.core.sight import cast
+
+#: A long edge is cut into frontiers of about this size, in meters.
+PIECE = 1.5
+
+
+@dataclass(frozen=True)
+class Frontier:
+    """Free cells that touch the unknown."""
+
+    points: Floats
+    #: The one of `points` nearest their middle, and the cost in meters of getting there.
+    center: tuple[float, float]
+    distance: float
+
+
+def frontier_mask(grid: Grid, radius: float) -> Mask:
+    """The free cells next to unknown ones, where a disc of `radius` about fits."""
+    unknown = np.pad(grid.evidence == 0, 1, constant_values=True)
+    beside = unknown[:-2, 1:-1] | unknown[2:, 1:-1] | unknown[1:-1, :-2] | unknown[1:-1, 2:]
+    return beside & grid.free & (grid.clearance >= min(radius - 0.025, 0.45))
+
+
+def find_frontiers(grid: Grid, pose: Pose, body: Body, skip: ArrayLike = ()) -> list[Frontier]:
+    """The frontiers that can be reached over seen floor, nearest first, less those at `skip`."""
+    grid = grid.covering(pose[:2], margin=0.3)
+    cost = travel_cost(grid, body.radius, np.array(pose[:2]), unknown_cost=2.5)
+    row, column = here = grid.cells(pose[:2])
+    closed = grid.evidence == 0
+    reach = math.ceil(0.3 / grid.resolution)
+    closed[row - reach : row + reach + 1, column - reach : column + reach + 1] = False
+    cost[closed] = np.inf
+    distances = march(cost, here[None])
+
+    mask = frontier_mask(grid, body.radius) & np.isfinite(distances)
+    skipped = grid.cells(np.reshape(skip, (-1, 2)))
+    if len(skipped := skipped[((skipped >= 0) & (skipped < grid.shape)).all(axis=1)]):
+        marks = np.zeros(grid.shape, dtype=bool)
+        marks[tuple(skipped.T)] = True
+        mask &= distance_within(marks, grid.resolution, 0.2) >= 0.15
+    cells = np.argwhere(mask)
+    if not len(cells):
+        return []
+    edges = ndimage.label(mask, np.ones((3, 3)))[0][mask]
+    points = grid.points(cells)
+    frontiers = []
+    for edge in np.split(np.argsort(edges, kind="stable"), np.cumsum(np.bincount(edges)[1:-1])):
+        tiles = np.floor((points[edge] - points[edge].min(axis=0)) / PIECE) @ (1, 4096)
+        for tile in np.unique(tiles):
+            piece = edge[tiles == tile]
+            middle = piece[np.linalg.norm(points[piece] - points[piece].mean(0), axis=1).argmin()]
+            x, y = points[middle].tolist()
+            frontiers.append(Frontier(points[piece], (x, y), float(distances[tuple(cells[middle])])))
+    return sorted(frontiers, key=lambda frontier: frontier.distance)
+
+
+def unknown_in_view(grid: Grid, spots: ArrayLike, angles: Floats, reach: float) -> Floats:
+    """The unknown area, per radian, that a sensor at each spot would see along each angle.
+
+    Obstacles count as a little thicker than they are, so that gaps in a wall show nothing.
+    """
+    opaque = grid.clearance <= 1.5 * grid.resolution
+    return cast(grid, opaque, np.asarray(spots)[..., None, :], angles, reach)[1]

@@ -1,0 +1,214 @@
+"""The occupancy grid that mapping produces and everything after it reads."""
+
+import math
+from functools import cached_property
+from typing import Annotated
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from pydantic import Field, model_validator
+
+from dejanav.core.arrays import Floats, Ints, Mask, Record, kernel, shaped
+from dejanav.core.geometry import Pose
+
+#: Obstacles at least this high, in centimeters, are taken for walls.
+WALL_HEIGHT = 130
+#: `Grid.clearance` is measured up to this many meters.
+CLEARANCE_RANGE = 0.5
+
+
+class Grid(Record):
+    """Square cells indexed ``[row, column]``, with rows along y. All outside it is unknown.
+
+    `evidence` is positive where occupied, negative where free and zero where unknown. `height`
+    is in centimeters: for an occupied cell the top of what was seen there, and for a free cell the
+    level above which it was seen to be empty. A sensor that looks over a low obstacle therefore
+    never erases it.
+
+    A mapper may reuse the arrays in its next step; copy what you keep.
+    """
+
+    evidence: Annotated[NDArray[np.int8], shaped(np.int8, None, None)]
+    height: Annotated[NDArray[np.uint8], shaped(np.uint8, None, None)]
+    origin: tuple[float, float] = Field(description="The corner of cell [0, 0] with least x, y")
+    resolution: float = Field(gt=0)
+
+    @model_validator(mode="after")
+    def _layers_agree(self) -> "Grid":
+        if self.evidence.shape != self.height.shape or not self.evidence.size:
+            raise ValueError("evidence and height must have the same shape, of at least one cell")
+        return self
+
+    @staticmethod
+    def from_masks(
+        free: Mask, occupied: Mask, resolution: float, origin: tuple[float, float] = (0.0, 0.0)
+    ) -> "Grid":
+        """A flat map, whose obstacles all count as walls."""
+        evidence = np.where(occupied, 1, np.where(free, -1, 0)).astype(np.int8)
+        height = np.where(occupied, 255, 0).astype(np.uint8)
+        return Grid(evidence=evidence, height=height, origin=origin, resolution=resolution)
+
+    @staticmethod
+    def unknown(resolution: float) -> "Grid":
+        """A map of nothing."""
+        nothing = np.zeros((1, 1), dtype=bool)
+        return Grid.from_masks(nothing, nothing, resolution)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Rows and columns."""
+        return self.evidence.shape[0], self.evidence.shape[1]
+
+    @property
+    def corners(self) -> Floats:
+        """The four corners of the area covered."""
+        rows, columns = self.shape
+        cells = np.array([[0, 0], [columns, 0], [columns, rows], [0, rows]])
+        return np.array(self.origin) + cells * self.resolution
+
+    @cached_property
+    def occupied(self) -> Mask:
+        """Cells that hold an obstacle."""
+        return self.evidence > 0
+
+    @cached_property
+    def free(self) -> Mask:
+        """Cells in which no obstacle was seen."""
+        return self.evidence < 0
+
+    @cached_property
+    def walls(self) -> Mask:
+        """Occupied cells too high to reach or see across."""
+        return self.occupied & (self.height >= WALL_HEIGHT)
+
+    @cached_property
+    def clearance(self) -> Floats:
+        """Meters from each cell to the nearest occupied one, up to `CLEARANCE_RANGE`."""
+        return distance_within(self.occupied, self.resolution, CLEARANCE_RANGE)
+
+    def cells(self, points: ArrayLike) -> Ints:
+        """The row and column of each point. They may lie outside the grid."""
+        offset = np.asarray(points, dtype=np.float64)[..., :2] - self.origin
+        return np.floor(offset[..., ::-1] / self.resolution).astype(np.int64)
+
+    def points(self, cells: ArrayLike) -> Floats:
+        """The x, y of each cell's center."""
+        centers: Floats = self.origin + (np.asarray(cells)[..., ::-1] + 0.5) * self.resolution
+        return centers
+
+    def sample(self, layer: NDArray[np.generic], points: ArrayLike, outside: float = 0) -> Floats:
+        """The value of an array of this grid's shape under each point."""
+        cells = self.cells(points)
+        rows, columns = cells[..., 0], cells[..., 1]
+        inside = (rows >= 0) & (rows < self.shape[0]) & (columns >= 0) & (columns < self.shape[1])
+        return np.where(inside, layer[rows * inside, columns * inside], outside)
+
+    def covering(self, points: ArrayLike, margin: float = 0.0, slack: float = 0.0) -> "Grid":
+        """This grid, grown if need be to hold the points with `margin` around them.
+
+        A side that has to grow gets `slack` meters more, so that it seldom has to.
+        """
+        cells = self.cells(points).reshape(-1, 2)
+        pad = math.ceil(margin / self.resolution)
+        before = np.maximum(pad - cells.min(axis=0), 0)
+        after = np.maximum(cells.max(axis=0) + pad + 1 - self.shape, 0)
+        if not before.any() and not after.any():
+            return self
+        extra = round(slack / self.resolution)
+        before, after = before + extra * (before > 0), after + extra * (after > 0)
+        widths = np.column_stack([before, after])
+        return Grid(
+            evidence=np.pad(self.evidence, widths),
+            height=np.pad(self.height, widths),
+            origin=self._corner(-before[0], -before[1]),
+            resolution=self.resolution,
+        )
+
+    def cropped(self) -> "Grid":
+        """A copy without the unknown border."""
+        rows = np.flatnonzero(self.evidence.any(axis=1))
+        columns = np.flatnonzero(self.evidence.any(axis=0))
+        if not len(rows):
+            return Grid.unknown(self.resolution)
+        window = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+        return Grid(
+            evidence=self.evidence[window].copy(),
+            height=self.height[window].copy(),
+            origin=self._corner(rows[0], columns[0]),
+            resolution=self.resolution,
+        )
+
+    def moved(self, pose: Pose, resolution: float) -> "Grid":
+        """This grid, whose frame lies at `pose`, resampled in the parent frame."""
+        source = self.cropped()
+        target = Grid.unknown(resolution).covering(pose.apply(source.corners))
+        centers = target.points(np.moveaxis(np.indices(target.shape), 0, -1))
+        origins = pose.inverse().apply(centers)
+        target.evidence[:] = source.sample(source.evidence, origins)
+        target.height[:] = source.sample(source.height, origins)
+        if resolution > self.resolution:  # Sampling alone would step over thin walls.
+            solid = np.argwhere(source.occupied)
+            cells = tuple(target.cells(pose.apply(source.points(solid))).T)
+            target.evidence[cells] = source.evidence[source.occupied]
+            target.height[cells] = source.height[source.occupied]
+        return target.cropped()
+
+    def over(self, older: "Grid") -> "Grid":
+        """This grid laid over an older one of the same frame and resolution.
+
+        The older grid shows wherever this one has not seen enough to contradict it.
+        """
+        base = older.covering(self.points([[0, 0], np.array(self.shape) - 1]))
+        evidence, height = base.evidence.copy(), base.height.copy()
+        row, column = base.cells(self.points([0, 0]))
+        _overlay(evidence, height, self.evidence, self.height, row, column)
+        return Grid(
+            evidence=evidence, height=height, origin=base.origin, resolution=base.resolution
+        )
+
+    def _corner(self, row: int, column: int) -> tuple[float, float]:
+        x, y = self.origin
+        return round(x + column * self.resolution, 9), round(y + row * self.resolution, 9)
+
+
+def distance_within(mask: Mask, resolution: float, limit: float) -> Floats:
+    """Meters from each cell to the nearest set one, up to `limit`. Fast for sparse masks."""
+    reach = math.ceil(limit / resolution)
+    offsets = np.arange(-reach, reach + 1) * resolution
+    stamp = np.hypot(offsets[:, None], offsets).astype(np.float32)
+    padded = np.full(np.add(mask.shape, 2 * reach), limit, dtype=np.float32)
+    _stamp_minimum(padded, np.ascontiguousarray(mask), stamp)
+    return np.ascontiguousarray(padded[reach:-reach, reach:-reach])
+
+
+@kernel
+def _stamp_minimum(padded: Floats, mask: Mask, stamp: Floats) -> None:
+    size = len(stamp)
+    for row in range(mask.shape[0]):
+        for column in range(mask.shape[1]):
+            if mask[row, column]:
+                for i in range(size):
+                    line = padded[row + i, column : column + size]
+                    for j in range(size):
+                        line[j] = min(line[j], stamp[i, j])
+
+
+@kernel
+def _overlay(
+    evidence: Ints, height: Ints, new_evidence: Ints, new_height: Ints, row: int, column: int
+) -> None:
+    for i in range(new_evidence.shape[0]):
+        for j in range(new_evidence.shape[1]):
+            new = new_evidence[i, j]
+            if new == 0:
+                continue
+            old, old_level = evidence[row + i, column + j], height[row + i, column + j]
+            level = new_height[i, j]
+            if new < 0 < old and level > old_level:
+                continue
+            if new > 0 and old > 0:
+                level = max(level, old_level)
+            elif new < 0 and old < 0:
+                level = min(level, old_level)
+            evidence[row + i, column + j] = new
+            height[row + i, column + j] = level

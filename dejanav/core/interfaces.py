@@ -1,0 +1,240 @@
+"""The kinds of plugin. Subclass one, declare its options, and implement its abstract methods."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Set
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, JsonValue
+
+from dejanav.core.actions import Action, Motion, Stop
+from dejanav.core.body import Body
+from dejanav.core.episode import Episode, Trace, Truth
+from dejanav.core.errors import Failure
+from dejanav.core.goals import Goal
+from dejanav.core.observation import Estimate, Observation, Percept
+from dejanav.core.vocabulary import Vocabulary
+from dejanav.core.world import Recollection, Situation, Target, World
+
+
+@dataclass(frozen=True)
+class Context:
+    """All that an agent-side plugin is told when an episode begins."""
+
+    body: Body
+    goal: Goal
+    #: The plugin's own generator. Draw from nothing else, and runs repeat exactly.
+    rng: np.random.Generator
+    vocabulary: Vocabulary = field(default_factory=Vocabulary)
+
+
+class Plugin(ABC):  # noqa: B024
+    """Configured once, then used for many episodes. Keep `__init__` cheap."""
+
+    kind: ClassVar[str]
+
+    class Options(BaseModel):
+        """The keys that a pipeline may give beside `use`."""
+
+        model_config = ConfigDict(
+            frozen=True, extra="forbid", allow_inf_nan=False, arbitrary_types_allowed=True
+        )
+
+    def __init__(self, **options: Any) -> None:
+        self.options = self.Options(**options)
+
+    def needs(self) -> Set[str]:
+        """What earlier stages must give, such as ``{"depth|laser", "steps"}``; ``|`` is "or"."""
+        return frozenset()
+
+    def gives(self) -> Set[str]:
+        """What this plugin offers to later stages."""
+        return frozenset()
+
+    def close(self) -> None:  # noqa: B027
+        """Release files, processes and devices."""
+
+
+class Stage(Plugin):
+    """A plugin that is part of the agent."""
+
+    context: Context
+
+    def reset(self, context: Context) -> None:
+        """Begin an episode. Override it to set up all per-episode state, and call this too."""
+        self.context = context
+
+
+class Environment(Plugin):
+    """A robot, simulated or real. It gives its sensors' names, and "steps" or "velocities"."""
+
+    kind = "environment"
+
+    @property
+    @abstractmethod
+    def body(self) -> Body:
+        """The robot's description."""
+
+    @property
+    @abstractmethod
+    def truth(self) -> Truth:
+        """The account of the running episode by which it is scored."""
+
+    @abstractmethod
+    def start(
+        self, episode: Episode, rng: np.random.Generator, vocabulary: Vocabulary
+    ) -> Observation:
+        """Put the robot at the episode's start, or raise `InputError`."""
+
+    @abstractmethod
+    def step(self, motion: Motion) -> Observation:
+        """Move, and sense."""
+
+    def files(self, scene: str) -> list[Path]:
+        """The files that a scene is read from, to be sent to workers on other machines."""
+        return [Path(scene)] if Path(scene).is_file() else []
+
+
+class Perception(Stage):
+    """Finds objects in sensor data."""
+
+    kind = "perception"
+
+    def gives(self) -> Set[str]:
+        return {"objects"}
+
+    @abstractmethod
+    def detect(self, observation: Observation) -> Percept | None:
+        """The detections in this frame or an earlier one; None if no new result is ready."""
+
+
+class Localization(Stage):
+    """Tracks the robot's pose within an episode."""
+
+    kind = "localization"
+
+    @abstractmethod
+    def locate(self, observation: Observation) -> Estimate:
+        """The pose now, and any corrections to earlier ones."""
+
+
+class Mapper(Stage):
+    """Builds the episode's map."""
+
+    kind = "mapping"
+
+    def gives(self) -> Set[str]:
+        return {"map"}
+
+    @abstractmethod
+    def update(
+        self, observation: Observation, estimate: Estimate, percept: Percept | None
+    ) -> World:
+        """The map after this step."""
+
+
+class Memory(Stage):
+    """Keeps what was learned from one episode to the next."""
+
+    kind = "memory"
+
+    def needs(self) -> Set[str]:
+        return {"map"}
+
+    @abstractmethod
+    def open(self, store: Path, writable: bool) -> None:
+        """Use the store in this folder from now on, or raise `InputError`."""
+
+    @abstractmethod
+    def recall(self, observation: Observation, estimate: Estimate, world: World) -> Recollection:
+        """Take in this step's map, and return it merged with whatever is recognized."""
+
+    @abstractmethod
+    def commit(self, receipt: str) -> int | None:
+        """Store the episode under `receipt`, all or nothing; return the model it ended in."""
+
+    @abstractmethod
+    def committed(self, receipt: str) -> int | None:
+        """What `commit` returned for this receipt, or None. A resumed run asks this."""
+
+
+class Exploration(Stage):
+    """Chooses where to look next while the goal's position is unknown."""
+
+    kind = "exploration"
+
+    def needs(self) -> Set[str]:
+        return {"map"}
+
+    @abstractmethod
+    def choose(self, situation: Situation) -> Target | None:
+        """Where to go, asked in every step; None if nothing is left to explore."""
+
+    def finished(self, target: Target, failure: Failure | None) -> None:
+        """The target was reached, or could not be. `choose` is then asked again."""
+
+
+class Navigation(Stage):
+    """Drives to a target."""
+
+    kind = "navigation"
+
+    def needs(self) -> Set[str]:
+        return {"map"}
+
+    @abstractmethod
+    def drive(self, situation: Situation, target: Target) -> Motion | None:
+        """The next motion; None once the target is reached. Raise `NavigationError` to give up."""
+
+
+class EndToEnd(Stage):
+    """Stands in for exploration and navigation together."""
+
+    kind = "end_to_end"
+
+    @abstractmethod
+    def act(self, situation: Situation) -> Action:
+        """The next action."""
+
+
+class Task(Plugin):
+    """Gives meaning to the episodes whose `task` is its name."""
+
+    kind = "task"
+
+    @abstractmethod
+    def goal(self, episode: Episode) -> Goal:
+        """The episode's goal in the scene's frame, or `InputError` if it is malformed."""
+
+    def succeeded(self, trace: Trace) -> bool:
+        """Whether the episode counts as a success."""
+        return trace.stop is Stop.ARRIVED and trace.truth.reached(trace.goal)
+
+
+class Metric(Plugin):
+    """Adds fields to each episode's result."""
+
+    kind = "metric"
+
+    @abstractmethod
+    def measure(self, trace: Trace) -> Mapping[str, JsonValue]:
+        """The fields and their values. Numbers are averaged and compared in reports."""
+
+
+KINDS: Mapping[str, type[Plugin]] = {
+    base.kind: base
+    for base in (
+        Environment,
+        Perception,
+        Localization,
+        Mapper,
+        Memory,
+        Exploration,
+        Navigation,
+        EndToEnd,
+        Task,
+        Metric,
+    )
+}

@@ -1,0 +1,142 @@
+"""A pipeline: one plugin for each stage, checked against each other."""
+
+from collections.abc import Set
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from dejanav.core import interfaces as kinds
+from dejanav.core.assembly import Assembler, option_error
+from dejanav.core.composing import Overrides, compose
+from dejanav.core.documents import Document, Keys
+from dejanav.core.errors import InputError
+from dejanav.core.host import Host, installed_host
+from dejanav.core.vocabulary import Vocabulary
+
+_Kind = TypeVar("_Kind", bound=kinds.Plugin)
+
+
+class Layout(BaseModel):
+    """The top-level keys of a pipeline file."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    extends: str | None = Field(None, description="A shipped pipeline or a file to start from")
+    environment: Any = None
+    perception: Any = None
+    localization: Any = None
+    mapping: Any = None
+    memory: Any = None
+    exploration: Any = None
+    navigation: Any = None
+    end_to_end: Any = None
+    metrics: list[Any] = Field([], description="Metric plugins, beside the standard fields")
+    vocabulary: dict[str, list[str] | str] = Field({}, description="Names and their synonyms")
+    max_steps: int = Field(500, ge=0, description="The length of an episode; 0 for no limit")
+
+
+class Pipeline:
+    """The configured plugins of one agent and its environment. Get one from `load_pipeline`."""
+
+    def __init__(self, document: Document, name: str, host: Host | None = None) -> None:
+        self.name = name
+        self.host = host or installed_host()
+        self._document = document
+        self._assembler = Assembler(document, self.host)
+        try:
+            self._layout = layout = Layout.model_validate(document.data)
+        except ValidationError as error:
+            raise option_error(document, (), error, Layout) from error
+        if layout.extends is not None:
+            raise document.error(("extends",), "can only be given in a file")
+        #: Every setting, defaults included, as plain data that loads as this pipeline again.
+        self.resolved: dict[str, Any] = {}
+        #: All that the plugins give.
+        self.gives: set[str] = set()
+        self._plugins: list[kinds.Plugin] = []
+
+        self.environment = self._required(kinds.Environment)  # type: ignore[type-abstract]
+        self.perception: kinds.Perception | None = self._stage("perception")
+        self.localization = self._required(kinds.Localization)  # type: ignore[type-abstract]
+        self.mapping: kinds.Mapper | None = self._stage("mapping")
+        self.memory: kinds.Memory | None = self._stage("memory")
+        self.exploration: kinds.Exploration | None = self._stage("exploration")
+        self.navigation: kinds.Navigation | None = self._stage("navigation")
+        self.end_to_end: kinds.EndToEnd | None = self._stage("end_to_end")
+        modular = (self.exploration, self.navigation)
+        if any(modular) if self.end_to_end else not all(modular):
+            raise document.error(
+                (), "give either 'exploration' and 'navigation', or 'end_to_end' (or use 'extends')"
+            )
+
+        metrics = [self._build("metric", m, ("metrics", i)) for i, m in enumerate(layout.metrics)]
+        self.metrics: list[kinds.Metric] = [plugin for plugin, _ in metrics]
+        synonyms = {k: [v] if isinstance(v, str) else v for k, v in layout.vocabulary.items()}
+        try:
+            self.vocabulary = Vocabulary(synonyms)
+        except InputError as error:
+            raise document.error(("vocabulary",), str(error)) from error
+        self.max_steps = layout.max_steps
+        self.resolved |= {
+            "metrics": [settings for _, settings in metrics],
+            "vocabulary": synonyms,
+            "max_steps": self.max_steps,
+        }
+
+    @property
+    def versions(self) -> dict[str, str]:
+        """The version of each package that a plugin came from."""
+        return self._assembler.versions
+
+    @property
+    def files(self) -> list[Path]:
+        """The local Python files that plugins came from."""
+        return sorted(self._assembler.files)
+
+    def lacks(self, needs: Set[str]) -> list[str]:
+        """Those of `needs` that nothing in the pipeline gives, in words."""
+        unmet = [need for need in sorted(needs) if not self.gives & set(need.split("|"))]
+        return [need.replace("|", " or ") for need in unmet]
+
+    def close(self) -> None:
+        """Close every plugin."""
+        for plugin in reversed(self._plugins):
+            plugin.close()
+
+    def _required(self, base: type[_Kind]) -> _Kind:
+        if (plugin := self._stage(base.kind)) is None:
+            raise self._document.error((), f"'{base.kind}' is missing; add it, or 'extends: default'")
+        return cast(_Kind, plugin)
+
+    def _stage(self, kind: str) -> Any:
+        settings = getattr(self._layout, kind)
+        use = settings.get("use") if isinstance(settings, dict) else settings
+        if settings is None or (isinstance(use, str) and use.lower() == "none"):
+            return None
+        plugin, self.resolved[kind] = self._build(kind, settings, (kind,))
+        return plugin
+
+    def _build(self, kind: str, settings: object, keys: Keys) -> tuple[Any, dict[str, Any]]:
+        plugin, resolved = self._assembler.build(kind, settings, keys)
+        try:
+            unmet, gives = self.lacks(plugin.needs()), set(plugin.gives())
+        except Exception as error:
+            raise self._document.error(keys, f"needs() or gives() raised {error!r}") from error
+        if unmet:
+            raise self._document.error(
+                keys,
+                f"'{resolved['use']}' needs {' and '.join(unmet)}, but the stages before it give "
+                f"only {', '.join(sorted(self.gives))}",
+            )
+        self.gives |= gives
+        self._plugins.append(plugin)
+        return plugin, resolved
+
+
+def load_pipeline(source: str | Path, overrides: Overrides = ()) -> Pipeline:
+    """The pipeline of a shipped name or a YAML file.
+
+    `overrides` are ``KEY.PATH=VALUE`` strings, or a mapping from such paths to values.
+    """
+    return Pipeline(compose(source, overrides), Path(source).stem)

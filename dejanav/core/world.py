@@ -1,0 +1,70 @@
+"""What the agent believes about its surroundings, and where it means to go."""
+
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from dejanav.core.arrays import Floats, Mask, Record, shaped
+from dejanav.core.geometry import Pose
+from dejanav.core.grid import Grid
+from dejanav.core.objects import Instance
+from dejanav.core.observation import Observation, Percept
+
+
+class World(Record):
+    """Occupancy and objects, in the map frame."""
+
+    grid: Grid
+    objects: tuple[Instance, ...] = ()
+
+    def semantic(self, category: str) -> Mask:
+        """One channel of the semantic map: the grid's cells that hold this category."""
+        mask = np.zeros(self.grid.shape, dtype=bool)
+        for instance in self.objects:
+            if instance.category == category:
+                cells = self.grid.cells(instance.points)
+                mask[tuple(cells[((cells >= 0) & (cells < self.grid.shape)).all(axis=1)].T)] = True
+        return mask
+
+
+class Recollection(Record):
+    """Memory's answer in one step."""
+
+    world: World = Field(description="This episode's map, merged with all that is remembered")
+    model: int | None = Field(None, description="The stored model that the robot is in")
+    pose: Pose | None = Field(None, description="The robot's pose in that model's frame")
+
+
+class Situation(Record):
+    """All that exploration, navigation and end-to-end plugins get in one step."""
+
+    observation: Observation
+    pose: Pose
+    world: World
+    percept: Percept | None = None
+
+
+class Target(Record):
+    """Go to within `tolerance` of any one of `points`; then, if `face` is given, turn to it.
+
+    Hand over the same object for as long as the aim is the same, so that a plan can be reused.
+    """
+
+    points: Annotated[Floats, shaped(np.float64, None, 2)]
+    tolerance: float = Field(0.25, ge=0)
+    face: tuple[float, float] | None = None
+    unknown_cost: float = Field(
+        2.5, ge=1, description="How many meters of seen floor one of unseen floor is worth"
+    )
+
+    @staticmethod
+    def at(x: float, y: float, tolerance: float = 0.25) -> "Target":
+        """Go to one point."""
+        return Target(points=np.array([[x, y]], dtype=np.float64), tolerance=tolerance)
+
+    @staticmethod
+    def look(pose: Pose, turn: float) -> "Target":
+        """Stay at `pose` and turn by an angle of at most pi either way."""
+        here = np.array([pose[:2]], dtype=np.float64)
+        return Target(points=here, tolerance=0.5, face=pose.ahead(100.0, turn))

@@ -1,0 +1,1 @@
+"""Episodes, runs, comparisons and reports."""

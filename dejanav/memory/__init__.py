@@ -1,0 +1,1 @@
+"""The lasting memory: abstract models, their store and index, and relocalization in them."""

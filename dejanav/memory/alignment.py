@@ -1,0 +1,116 @@
+"""Finding the pose at which a set of obstacle points fits a map."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from dejanav.core.arrays import Floats, kernel
+from dejanav.core.geometry import Pose
+from dejanav.core.grid import Grid
+from dejanav.core.world import World
+
+#: The coarse search tries this many headings, and positions this many cells of this size around.
+HEADINGS, SHIFTS, CELL = 90, 4, 0.15
+
+
+class Chart:
+    """A map, with what aligning and comparing need of it."""
+
+    def __init__(self, world: World) -> None:
+        self.world, self.grid = world, world.grid
+
+    @cached_property
+    def surface(self) -> Floats:
+        """Obstacle points about 10 cm apart: x, y and the top's height in centimeters."""
+        grid = self.grid
+        free = np.pad(grid.free, 1)
+        exposed = grid.occupied & (free[:-2, 1:-1] | free[2:, 1:-1] | free[1:-1, :-2] | free[1:-1, 2:])
+        points = np.column_stack([grid.points(np.argwhere(exposed)), grid.height[exposed]])
+        return spread(points, 0.1)
+
+    @cached_property
+    def _fitness(self) -> tuple[Grid, Floats]:
+        """A coarse grid that rewards points near obstacles and penalizes those on open floor."""
+        grid = self.grid
+        coarse = Grid.unknown(CELL).covering(grid.corners)
+        centers = coarse.points(np.moveaxis(np.indices(coarse.shape), 0, -1))
+        gaps = grid.sample(grid.clearance, centers, outside=0.5)
+        near = np.exp(-((gaps / 0.25) ** 2))
+        open_floor = (grid.sample(grid.evidence, centers) < 0) & (gaps > 0.3)
+        return coarse, (near - open_floor).astype(np.float32)
+
+    def search(self, points: Floats, around: Floats) -> tuple[float, Pose]:
+        """The best pose near a position for points given relative to it, and their mean fitness."""
+        coarse, fitness = self._fitness
+        center = (around - coarse.origin) / CELL
+        best = np.zeros(4)
+        _search(fitness, np.ascontiguousarray(points[:, :2] / CELL), center[0], center[1], best)
+        score, dx, dy, yaw = best.tolist()
+        return score / len(points), Pose(around[0] + dx * CELL, around[1] + dy * CELL, yaw)
+
+    def refine(self, points: Floats, pose: Pose) -> Pose:
+        """The nearby pose that puts the points closest to obstacles, ignoring those far off."""
+        grid = self.grid
+        middle = Pose(*points[:, :2].mean(axis=0))
+        local = np.ascontiguousarray(middle.inverse().apply(points[:, :2]))
+        state = np.array(pose.compose(middle))
+        frame = np.array([*grid.origin, grid.resolution])
+        for scale in (0.3, 0.2, 0.12, 0.08, 0.06, 0.05, 0.05, 0.05):
+            system = np.zeros((3, 4))
+            _linearize(grid.clearance, frame, local, state, scale, system)
+            state -= np.linalg.solve(system[:, :3] + 0.5 * np.eye(3), system[:, 3])
+        return Pose(*state.tolist()).compose(middle.inverse())
+
+
+def spread(points: Floats, spacing: float) -> Floats:
+    """One point per square of this side."""
+    _, first = np.unique(np.floor(points[:, :2] / spacing) @ (1, 2**20), return_index=True)
+    return points[first]
+
+
+@kernel
+def _search(fitness: Floats, points: Floats, x: float, y: float, best: Floats) -> None:
+    side = 2 * SHIFTS + 1
+    scores = np.empty((side, side), dtype=np.float32)
+    best[0] = -np.inf
+    for heading in range(HEADINGS):
+        yaw = heading * 2 * math.pi / HEADINGS
+        cos, sin = math.cos(yaw), math.sin(yaw)
+        scores.fill(0)
+        for k in range(len(points)):
+            column = math.floor(x + cos * points[k, 0] - sin * points[k, 1]) - SHIFTS
+            row = math.floor(y + sin * points[k, 0] + cos * points[k, 1]) - SHIFTS
+            for i in range(max(-row, 0), min(side, fitness.shape[0] - row)):
+                for j in range(max(-column, 0), min(side, fitness.shape[1] - column)):
+                    scores[i, j] += fitness[np.uint32(row + i), np.uint32(column + j)]
+        for i in range(side):
+            for j in range(side):
+                if scores[i, j] > best[0]:
+                    best[0], best[1], best[2], best[3] = scores[i, j], j - SHIFTS, i - SHIFTS, yaw
+
+
+@kernel
+def _linearize(
+    gaps: Floats, frame: Floats, points: Floats, state: Floats, scale: float, system: Floats
+) -> None:
+    # The normal equations of one Gauss-Newton step on the distance field, with Cauchy weights.
+    cos, sin, size = math.cos(state[2]), math.sin(state[2]), frame[2]
+    for k in range(len(points)):
+        dx, dy = cos * points[k, 0] - sin * points[k, 1], sin * points[k, 0] + cos * points[k, 1]
+        u, v = (state[0] + dx - frame[0]) / size - 0.5, (state[1] + dy - frame[1]) / size - 0.5
+        column, row = math.floor(u), math.floor(v)
+        if not (0 <= row < gaps.shape[0] - 1 and 0 <= column < gaps.shape[1] - 1):
+            continue
+        u, v = u - column, v - row
+        a, b = gaps[row, column], gaps[row, column + 1]
+        c, d = gaps[row + 1, column], gaps[row + 1, column + 1]
+        gap = (a + (b - a) * u) * (1 - v) + (c + (d - c) * u) * v
+        if gap > 2.5 * scale:
+            continue
+        gx, gy = ((b - a) * (1 - v) + (d - c) * v) / size, ((c - a) * (1 - u) + (d - b) * u) / size
+        terms = (gx, gy, gy * dx - gx * dy, gap)
+        weight = 1 / (1 + (gap / scale) ** 2)
+        for i in range(3):
+            for j in range(4):
+                system[i, j] += weight * terms[i] * terms[j]

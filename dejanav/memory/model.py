@@ -1,0 +1,131 @@
+"""The abstract model of one floor: a scene graph, grounded in an occupancy grid."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import networkx as nx
+import numpy as np
+from scipy import ndimage
+from scipy.spatial import cKDTree
+
+from dejanav.core.arrays import Floats
+from dejanav.core.grid import Grid
+from dejanav.core.objects import Instance
+from dejanav.core.sight import in_sight
+from dejanav.core.world import World
+from dejanav.memory.descriptors import describe, visible_distances
+
+#: A model has at most one place per square of this side, however often it is visited.
+PLACE_SPACING = 1.0
+#: Floor this far from all walls is the inside of a room, not a doorway.
+ROOM_CORE = 0.8
+
+
+@dataclass(frozen=True)
+class AbstractModel:
+    """`graph` is a networkx multigraph whose nodes are named like "room/2".
+
+    Every node has `kind`, `x` and `y`. A room also has `area`, a place `descriptor`, and an object
+    `instance`, whose `last_seen` is Unix time. An edge's key is its relation: "connected", "in",
+    "visible_from", "on" or "near".
+    """
+
+    grid: Grid
+    graph: nx.MultiDiGraph
+
+    def nodes(self, kind: str) -> Iterator[tuple[str, dict[str, Any]]]:
+        """The names and attributes of the rooms, the places or the objects."""
+        return ((name, data) for name, data in self.graph.nodes(data=True) if data["kind"] == kind)
+
+
+def object_node(instance: Instance) -> dict[str, Any]:
+    """The attributes of an object's node."""
+    x, y, _ = instance.position.tolist()
+    return {"kind": "object", "x": x, "y": y, "instance": instance}
+
+
+def abstract(world: World) -> AbstractModel:
+    """Derive rooms, places and their relations from a map."""
+    graph = nx.MultiDiGraph()
+    spots = lay_places(world.grid)
+    places = [f"place/{number}" for number in range(len(spots))]
+    objects = [f"object/{item.id}" for item in world.objects]
+    for name, item in zip(objects, world.objects, strict=True):
+        graph.add_node(name, **object_node(item))
+    if not places:
+        return AbstractModel(world.grid, graph)
+    for name, (x, y), vector in zip(places, spots.tolist(), describe(world, spots), strict=True):
+        graph.add_node(name, kind="place", x=x, y=y, descriptor=vector)
+
+    ways = _ways(world.grid, spots)
+    rooms = _rooms(world.grid, spots, ways)
+    for room in sorted(set(rooms)):
+        members = spots[np.equal(rooms, room)]
+        x, y = members.mean(axis=0).tolist()
+        graph.add_node(room, kind="room", x=x, y=y, area=len(members) * PLACE_SPACING**2)
+    graph.add_edges_from((place, room, "in", {}) for place, room in zip(places, rooms, strict=True))
+    for a, b in ways.edges:
+        graph.add_edge(places[a], places[b], "connected")
+        if rooms[a] != rooms[b]:
+            graph.add_edge(*sorted([rooms[a], rooms[b]]), "connected")
+
+    for name, distances in zip(objects, visible_distances(world, spots).T, strict=True):
+        nearest = [k for k in np.argsort(distances, kind="stable")[:6] if distances[k] < np.inf]
+        graph.add_edges_from((name, places[k], "visible_from", {}) for k in nearest)
+        if nearest:
+            graph.add_edge(name, rooms[nearest[0]], "in")
+    _relate_objects(graph, objects, world)
+    return AbstractModel(world.grid, graph)
+
+
+def lay_places(grid: Grid) -> Floats:
+    """In each square with open floor, the open cell nearest its middle."""
+    points = grid.points(np.argwhere(grid.free & (grid.clearance >= 0.25)))
+    squares, offsets = np.divmod(points, PLACE_SPACING)
+    keys = squares @ (1, 2**20)
+    order = np.lexsort([np.linalg.norm(offsets - PLACE_SPACING / 2, axis=1), keys])
+    _, first, counts = np.unique(keys[order], return_index=True, return_counts=True)
+    return points[order[first[counts * grid.resolution**2 >= 0.05]]]
+
+
+def _ways(grid: Grid, spots: Floats) -> nx.Graph:
+    """Joins neighboring places with open floor between them."""
+    pairs = cKDTree(spots).query_pairs(1.9 * PLACE_SPACING, output_type="ndarray")
+    pairs = pairs[np.lexsort(pairs.T)]
+    pairs = pairs[in_sight(grid, grid.clearance < 0.1, spots[pairs[:, 0]], spots[pairs[:, 1]])]
+    lengths = np.linalg.norm(spots[pairs[:, 0]] - spots[pairs[:, 1]], axis=1)
+    ways = nx.empty_graph(len(spots))
+    ways.add_weighted_edges_from(zip(*pairs.T.tolist(), lengths.tolist(), strict=True))
+    return ways
+
+
+def _rooms(grid: Grid, spots: Floats, ways: nx.Graph) -> list[str]:
+    """Each place's room: the open area between walls that it is nearest to on foot."""
+    walls = grid.walls if grid.walls.any() else grid.occupied
+    open_ = ndimage.distance_transform_edt(~walls) * grid.resolution > ROOM_CORE
+    cores = grid.sample(ndimage.label(open_ & (grid.evidence != 0))[0], spots)
+    centers = np.flatnonzero(cores).tolist()
+    owner = dict.fromkeys(ways, 0.0)
+    if centers:
+        paths = nx.multi_source_dijkstra_path(ways, centers)
+        owner |= {place: cores[path[0]] for place, path in paths.items()}
+        for place in set(ways) - set(paths):
+            owner[place] = cores[centers[np.linalg.norm(spots[centers] - spots[place], axis=1).argmin()]]
+    _, numbers = np.unique(list(owner.values()), return_inverse=True)
+    return [f"room/{number}" for number in numbers]
+
+
+def _relate_objects(graph: nx.MultiDiGraph, names: list[str], world: World) -> None:
+    if not names:
+        return
+    centers = np.array([item.position[:2] for item in world.objects])
+    for a, b in sorted(cKDTree(centers).query_pairs(2.5)):
+        low, high = sorted((a, b), key=lambda k: world.objects[k].bounds[0, 2])
+        under, over = world.objects[low], world.objects[high]
+        if abs(over.bounds[0, 2] - under.bounds[1, 2]) < 0.15 and under.touches(over, 0.2):
+            graph.add_edge(names[high], names[low], "on")
+        elif under.touches(over, 0.6) and in_sight(
+            world.grid, world.grid.walls, centers[a], centers[b], short=0.3
+        ):
+            graph.add_edge(names[a], names[b], "near")

@@ -1,0 +1,9 @@
+# Simulator labels, frontier exploration and a lasting memory.
+environment:  {use: sim, noise: none}
+perception:   {use: labels}
+localization: {use: odometry}
+mapping:      {use: occupancy, resolution: 0.05}
+memory:       {use: abstract-model}
+exploration:  {use: frontier}
+navigation:   {use: fmm}
+metrics:      [map]

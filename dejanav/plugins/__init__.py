@@ -1,0 +1,33 @@
+"""The built-in plugins, offered through the same entry point and hook as anyone else's."""
+
+from dejanav import Offer, hookimpl
+
+_BUILT_IN = {
+    "environment": {"sim": "environments.sim:Sim"},
+    "perception": {"labels": "perception.labels:LabelPerception"},
+    "localization": {"odometry": "localization.odometry:Odometry"},
+    "mapping": {"occupancy": "mapping.occupancy:OccupancyMapper"},
+    "memory": {"abstract-model": "memory.abstract_model:AbstractModelMemory"},
+    "exploration": {
+        "fallback": "exploration.fallback:Fallback",
+        "frontier": "exploration.frontier:FrontierExploration",
+    },
+    "navigation": {"fmm": "navigation.fmm:FastMarching"},
+    "task": {
+        "area": "tasks.standard:AreaTask",
+        "explore": "tasks.standard:ExploreTask",
+        "object": "tasks.standard:ObjectTask",
+        "point": "tasks.standard:PointTask",
+    },
+    "metric": {"map": "metrics.map_quality:MapQuality"},
+}
+
+
+@hookimpl
+def dejanav_plugins() -> list[Offer]:
+    """Offer each plugin by its import path, so that listing them imports none."""
+    return [
+        Offer(kind, name, f"{__name__}.{source}")
+        for kind, plugins in _BUILT_IN.items()
+        for name, source in plugins.items()
+    ]

@@ -1,0 +1,126 @@
+"""Object instances: fused from detections, and unlearned when a look finds them gone."""
+
+import itertools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+from scipy.special import expit, logit
+
+from dejanav import Camera, Detection, Floats, Instance, Pose, projection, thin_points
+
+#: Surfaces of one category that come this close, in meters, are one object.
+GAP = 0.15
+#: What a clear look that finds nothing takes from the log-odds of a belief.
+MISS = 1.0
+MAX_BELIEF, MIN_BELIEF = 0.995, 0.2
+_SHRINK = 4
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """One connected part of a detection, in the body's frame, with points as an `Instance`'s."""
+
+    category: str
+    score: float
+    points: Floats
+
+
+def sightings_of(detection: Detection, eye: tuple[float, float]) -> list[Sighting]:
+    """A detection's parts. A mask of one category often covers several objects."""
+    points = detection.points[(np.abs(detection.points) < 100).all(axis=1)]
+    if not len(points):
+        return []
+    directions = np.arctan2(eye[1] - points[:, 1], eye[0] - points[:, 0]) % math.tau
+    points = np.column_stack([points, directions])
+    # The lowest and highest go first, so that thinning keeps the object's full height.
+    points = thin_points(np.vstack([points[[points[:, 2].argmin(), points[:, 2].argmax()]], points]))
+    cells = np.floor(points[:, :2] / GAP).astype(int)
+    index = tuple((cells - cells.min(axis=0)).T)
+    mask = np.zeros(np.ptp(cells, axis=0) + 1, dtype=bool)
+    mask[index] = True
+    parts, count = ndimage.label(mask, np.ones((3, 3)))
+    return [
+        Sighting(detection.category, detection.score, points[parts[index] == part])
+        for part in range(1, count + 1)
+    ]
+
+
+def nearest_depths(depth: Floats, camera: Camera) -> Floats:
+    """A small image of the least depth around each pixel; 0 where any of it is invalid."""
+    known = np.where(projection(camera).valid(depth) | np.isposinf(depth), depth, 0)
+    rows, columns = np.array(known.shape) // _SHRINK
+    known = known[: rows * _SHRINK, : columns * _SHRINK]
+    offsets = itertools.product(range(_SHRINK), repeat=2)
+    least = np.minimum.reduce([known[i::_SHRINK, j::_SHRINK] for i, j in offsets])
+    return np.asarray(ndimage.minimum_filter(least, 3, mode="constant"))
+
+
+class Instances:
+    """The object layer of a map."""
+
+    def __init__(self) -> None:
+        self._by_id: dict[int, Instance] = {}
+        self._ids = itertools.count(1)
+
+    def view(self) -> tuple[Instance, ...]:
+        """The objects as they stand."""
+        return tuple(self._by_id.values())
+
+    def add(self, pose: Pose, time: float, sightings: list[Sighting]) -> None:
+        """Fuse one frame's sightings with the objects that they touch."""
+        for sighting in sightings:
+            belief = min(max(sighting.score, 1e-3), MAX_BELIEF)
+            new = Instance(
+                id=next(self._ids),
+                evidence={sighting.category: sighting.score},
+                belief=belief,
+                points=sighting.points,
+                last_seen=time,
+            ).moved(pose)
+            same = [old for old in self._by_id.values() if _same_object(old, new)]
+            if same:
+                fused = same[0]
+                for other in same[1:]:
+                    fused = fused.fused(self._by_id.pop(other.id))
+                if fused.last_seen < time:
+                    belief = min(expit(logit(fused.belief) - math.log1p(-belief)), MAX_BELIEF)
+                new = fused.fused(new.replace(belief=belief))
+            self._by_id[new.id] = new
+
+    def unlearn(self, pose: Pose, time: float, nearest: Floats, camera: Camera) -> None:
+        """Drop points that the camera saw through, and doubt objects in view but not detected."""
+        objects = [
+            item for item in self._by_id.values() if pose.distance(item.points[0]) < camera.max_depth
+        ]
+        if not objects:
+            return
+        points = pose.inverse().apply(np.concatenate([item.points[:, :3] for item in objects]))
+        column, row, depth = projection(camera).pixels(points).T
+        rows = (row / _SHRINK).clip(0, nearest.shape[0] - 1).astype(int)
+        columns = (column / _SHRINK).clip(0, nearest.shape[1] - 1).astype(int)
+        ahead = (depth > 0.2) & (depth < 0.8 * camera.max_depth)
+        behind = np.where(ahead, nearest[rows, columns] - depth, -np.inf)
+        starts = np.cumsum([0] + [len(item.points) for item in objects[:-1]])
+        through = behind > 0.15 + 0.03 * depth
+        in_view = np.add.reduceat((behind > -0.1) & (depth < 3), starts)
+        for item, start, gone, shown in zip(
+            objects, starts, np.add.reduceat(through, starts), in_view, strict=True
+        ):
+            count, belief = len(item.points), item.belief
+            if item.last_seen < time and shown > max(count / 2, 3):
+                belief = expit(logit(belief) - MISS)
+            if gone == count or belief < MIN_BELIEF:
+                del self._by_id[item.id]
+            elif gone or belief != item.belief:
+                kept = item.points[~through[start : start + count]]
+                self._by_id[item.id] = item.replace(points=kept, belief=belief)
+
+
+def _same_object(old: Instance, new: Instance) -> bool:
+    if new.category == old.category:
+        return old.touches(new, GAP)
+    # A detector that is unsure may call one object by two names.
+    unsure = new.belief < MAX_BELIEF
+    return unsure and bool(np.abs(old.bounds - new.bounds).max() < 0.15)

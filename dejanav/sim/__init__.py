@@ -1,0 +1,1 @@
+"""The embedded simulator: scenes, rendering, motion and noise. It needs no GPU or display."""

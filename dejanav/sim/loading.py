@@ -1,0 +1,58 @@
+"""From the `scene` of an episode to a scene."""
+
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
+
+from dejanav.core.body import Body
+from dejanav.core.errors import InputError
+from dejanav.sim.formats.procthor import find_database, read_procthor
+from dejanav.sim.generator import generate_house
+from dejanav.sim.ground import Ground
+from dejanav.sim.scene import Scene
+
+_READERS: dict[str, Callable[[Path], Scene]] = {
+    ".json": lambda path: read_procthor(path).scene(),
+}
+
+
+def load_scene(name: str) -> Scene:
+    """The scene in a file, or ``generated:SEED``, or ``generated:SEED:ROOMS``."""
+    try:
+        if name.lower().startswith("generated:"):
+            if not (match := re.fullmatch(r"\w+:(\d{1,18})(?::(\d{1,9}))?", name)):
+                raise InputError("expected generated:SEED or generated:SEED:ROOMS")
+            return generate_house(int(match[1]), int(match[2]) if match[2] else None).scene()
+        if (reader := _READERS.get(_format(name))) is None:
+            raise InputError(f"is no kind of scene; expected one of {', '.join(_READERS)}")
+        return reader(Path(name))
+    except InputError as error:
+        if str(error).startswith(name):
+            raise
+        raise InputError(f"{name}: {error}") from error
+
+
+def scene_files(name: str) -> list[Path]:
+    """The files that `load_scene` reads."""
+    path = Path(name)
+    if not path.is_file():
+        return []
+    database = find_database(path) if _format(name) == ".json" else None
+    return [path, *filter(None, [database])]
+
+
+def load_ground(name: str, body: Body) -> Ground:
+    """A scene prepared for a body. Recent ones are kept until their file changes."""
+    path = Path(name)
+    stat = path.stat() if path.is_file() else None
+    return _load_ground(name, body, stat and (stat.st_mtime_ns, stat.st_size))
+
+
+@lru_cache(maxsize=32)
+def _load_ground(name: str, body: Body, _version: object) -> Ground:
+    return Ground(load_scene(name), body)
+
+
+def _format(name: str) -> str:
+    return Path(name.lower().removesuffix(".gz")).suffix

@@ -1,0 +1,78 @@
+"""Errors of motion, odometry and depth."""
+
+import math
+from typing import Literal
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from dejanav.core.arrays import Floats
+from dejanav.core.geometry import Pose
+
+NoiseName = Literal["none", "locobot"]
+
+# PyRobot's fit for a LoCoBot under its ILQR controller: the means, then the variances, of the
+# error along, sideways and in yaw, for one 0.25 m move or one 30 degree turn.
+_MOVE = np.array([[0.014, 0.009, 0.008], [0.006, 0.005, 0.004]])
+_TURN = np.array([[0.003, 0.003, 0.023], [0.002, 0.003, 0.012]])
+_MULTIPLIER = 0.5
+_ODOMETRY = np.array([0.02, 0.02, math.radians(1)])
+_DISPARITY = 35.13
+
+
+class Noise:
+    """No errors at all."""
+
+    def motion(self, command: Pose, whole_step: bool) -> Pose:
+        """The motion that really follows a commanded one."""
+        return command
+
+    def odometry(self, motion: Pose, whole_step: bool) -> Pose:
+        """What the wheels report of a true motion."""
+        return motion
+
+    def depth(self, depth: Floats) -> Floats:
+        """What the camera reports of true depth."""
+        return depth
+
+
+class LocobotNoise(Noise):
+    """LoCoBot actuation, Gaussian odometry and Kinect-style depth.
+
+    Under velocity control, mean and variance grow with the share of a whole step that was moved.
+    """
+
+    def __init__(self, rng: np.random.Generator) -> None:
+        self._rng = rng
+
+    def motion(self, command: Pose, whole_step: bool) -> Pose:
+        moved, turned = _shares(command)
+        if whole_step:
+            moved, turned = float(moved > 0), float(turned > 0)
+        error = self._draw(_MOVE * moved) * np.sign(command.x)
+        error += self._draw(_TURN * turned) * np.sign(command.yaw)
+        return Pose(*(command + _MULTIPLIER * error).tolist())
+
+    def odometry(self, motion: Pose, whole_step: bool) -> Pose:
+        share = 1.0 if whole_step else sum(_shares(motion))
+        return Pose(*self._rng.normal(motion, _ODOMETRY * math.sqrt(share)).tolist())
+
+    def depth(self, depth: Floats) -> Floats:
+        rows, columns = np.indices(depth.shape) + self._rng.normal(0, 0.25, (2, *depth.shape))
+        jittered = depth[
+            np.rint(rows).astype(int).clip(0, depth.shape[0] - 1),
+            np.rint(columns).astype(int).clip(0, depth.shape[1] - 1),
+        ]
+        disparity = _DISPARITY / jittered + self._rng.normal(0, 0.028, depth.shape)
+        with np.errstate(divide="ignore"):
+            noisy = _DISPARITY / np.abs(np.rint(disparity * 8) / 8)
+        return np.asarray(noisy, dtype=np.float32)
+
+    def _draw(self, table: Floats) -> Floats:
+        """Gaussian errors, truncated at three deviations."""
+        normal = ndtri(self._rng.uniform(ndtr(-3), ndtr(3), 3))
+        return np.asarray(table[0] + np.sqrt(table[1]) * normal)
+
+
+def _shares(motion: Pose) -> tuple[float, float]:
+    return math.hypot(motion.x, motion.y) / 0.25, abs(motion.yaw) / math.radians(30)

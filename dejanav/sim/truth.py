@@ -1,0 +1,116 @@
+"""The simulator's own account of an episode: where goals are reached, and what was seen."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+import shapely
+
+from dejanav.core.arrays import Floats, Mask, kernel
+from dejanav.core.episode import FloorPlan, Region
+from dejanav.core.geometry import Pose
+from dejanav.core.goals import AreaGoal, Goal, ObjectGoal, PointGoal
+from dejanav.core.grid import Grid
+from dejanav.core.marching import march
+from dejanav.core.vocabulary import Vocabulary
+from dejanav.sim.ground import Ground
+from dejanav.sim.rays import fan
+
+
+class SimTruth:
+    """Implements `dejanav.Truth`."""
+
+    def __init__(self, ground: Ground, pose: Pose, vocabulary: Vocabulary) -> None:
+        self.pose = self._start = pose
+        self.grid: Grid = ground.grid
+        self.seen: Mask = np.zeros(self.grid.shape, dtype=bool)
+        self._ground, self._vocabulary = ground, vocabulary
+        self._fields: dict[Goal, Floats] = {}
+
+    @cached_property
+    def plan(self) -> FloorPlan:
+        """The scene from above."""
+        scene = self._ground.scene
+        lines = shapely.union_all(shapely.linestrings(scene.walls), grid_size=0.01)
+        ends = [
+            np.array(line.coords)
+            for line in shapely.get_parts(shapely.line_merge(lines).simplify(0.02))
+        ]
+        walls = [pair for run in ends for pair in zip(run.tolist(), run[1:].tolist(), strict=False)]
+        return FloorPlan(walls=tuple(walls), rooms=scene.rooms, objects=scene.objects)
+
+    @cached_property
+    def reachable(self) -> Mask:
+        """The cells that the robot can get to from its start."""
+        return self._ground.island_at(self._start)
+
+    @property
+    def coverage(self) -> float:
+        """The share of `reachable` that is `seen`."""
+        total = np.count_nonzero(self.reachable)
+        return float(np.count_nonzero(self.seen & self.reachable) / max(total, 1))
+
+    def look(self, sensor: Pose, level: float, span: float, limit: float) -> None:
+        """Count as seen what a level fan, from the sensor's heading on, passes over."""
+        count = math.ceil(span * limit / self.grid.resolution * 2)
+        ranges = fan(self._ground.outline_at(level), sensor, span / count, count + 1, limit)
+        angles = sensor.yaw + span / count * np.arange(count + 1)
+        x, y = (np.array(sensor[:2]) - self.grid.origin) / self.grid.resolution
+        _paint(self.seen, x, y, angles, np.minimum(ranges, limit) / self.grid.resolution)
+
+    def reached(self, goal: Goal) -> bool:
+        """Whether a stop here would count."""
+        return bool(self._counts(goal, np.array([self.pose[:2]]))[0])
+
+    def distance(self, goal: Goal, pose: Pose) -> float:
+        """The shortest way, by fast marching, to a spot where a stop would count."""
+        if self._counts(goal, np.array([pose[:2]]))[0]:
+            return 0.0
+        if goal not in self._fields:
+            cells = np.argwhere(self._ground.standable)
+            seeds = cells[self._counts(goal, self.grid.points(cells))]
+            cost = np.where(self._ground.standable, self.grid.resolution, np.inf)
+            self._fields[goal] = march(cost, seeds)
+        cells = self._ground.cells_around(pose)
+        gaps = np.linalg.norm(self.grid.points(cells) - pose[:2], axis=1)
+        return float((self._fields[goal][tuple(cells.T)] + gaps).min(initial=np.inf))
+
+    def _counts(self, goal: Goal, spots: Floats) -> Mask:
+        counts = np.zeros(len(spots), dtype=bool)
+        if isinstance(goal, PointGoal):
+            counts |= np.linalg.norm(spots - (goal.x, goal.y), axis=1) <= goal.reach
+        elif isinstance(goal, AreaGoal):
+            for room in self._named(self._ground.scene.rooms, goal.room):
+                counts |= shapely.contains_xy(room, spots)
+        elif isinstance(goal, ObjectGoal):
+            for footprint in self._named(self._ground.scene.objects, goal.category):
+                box = np.array(footprint.bounds).reshape(2, 2) + [[-goal.reach], [goal.reach]]
+                near = np.flatnonzero(((spots >= box[0]) & (spots <= box[1])).all(axis=1))
+                lines = shapely.shortest_line(shapely.points(spots[near]), footprint)
+                good = shapely.length(lines) <= goal.reach
+                # A footprint may stick a little way into the wall behind it.
+                core = footprint.buffer(-0.04)
+                inner = footprint.centroid if core.is_empty else core
+                sights = shapely.shortest_line(shapely.points(spots[near]), inner)
+                for line in (lines, sights):
+                    good[self._walls.query(line, predicate="crosses")[0]] = False
+                counts[near[good]] = True
+        return counts
+
+    @cached_property
+    def _walls(self) -> shapely.STRtree:
+        return shapely.STRtree(shapely.linestrings(self._ground.scene.walls))
+
+    def _named(self, regions: tuple[Region, ...], name: str) -> list[shapely.Polygon]:
+        same = self._vocabulary.same
+        return [shapely.Polygon(region.outline) for region in regions if same(region.name, name)]
+
+
+@kernel
+def _paint(seen: Mask, x: float, y: float, angles: Floats, lengths: Floats) -> None:
+    for ray in range(len(angles)):
+        dx, dy = math.cos(angles[ray]), math.sin(angles[ray])
+        for step in range(int(lengths[ray] / 0.7) + 1):
+            row, column = math.floor(y + dy * step * 0.7), math.floor(x + dx * step * 0.7)
+            if 0 <= row < seen.shape[0] and 0 <= column < seen.shape[1]:
+                seen[row, column] = True
