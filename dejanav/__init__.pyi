@@ -1,3 +1,5 @@
+from .authoring.conformance import assert_conforms as assert_conforms
+from .authoring.conformance import check_plugin as check_plugin
 from .core.actions import Action as Action
 from .core.actions import Motion as Motion
 from .core.actions import Move as Move
@@ -68,4 +70,12 @@ from .core.world import Recollection as Recollection
 from .core.world import Situation as Situation
 from .core.world import Target as Target
 from .core.world import World as World
+from .experiments.comparing import Comparison as Comparison
+from .experiments.comparing import compare as compare
+from .experiments.drawing import draw_episodes as draw_episodes
+from .experiments.episodes import read_episodes as read_episodes
+from .experiments.episodes import write_episodes as write_episodes
+from .experiments.running import run as run
+from .experiments.runs import RunResult as RunResult
+from .memory.model import AbstractModel as AbstractModel
 from .memory.store import Store as Store

@@ -1,12 +1,12 @@
 """From where an object counts as reached."""
 
 import numpy as np
+from scipy.spatial import cKDTree
 
 from dejanav.core.arrays import Floats, Mask
 from dejanav.core.grid import Grid
 from dejanav.core.objects import Instance
 from dejanav.core.sight import in_sight
-from scipy.spatial import cKDTree
 
 #: An object's own surface may look like a wall, so sight is checked to this short of it.
 SURFACE = 0.1

@@ -75,17 +75,22 @@ class Assembler:
                 continue
             if base := next(classes_in(field.annotation, Plugin), None):
                 if isinstance(value, list):
-                    built = [self.build(base.kind, v, (*keys, name, i)) for i, v in enumerate(value)]
+                    built = [
+                        self.build(base.kind, v, (*keys, name, i)) for i, v in enumerate(value)
+                    ]
                     options[name], nested[name] = [b[0] for b in built], [b[1] for b in built]
                 else:
                     options[name], nested[name] = self.build(base.kind, value, (*keys, name))
             elif isinstance(value, str) and any(classes_in(field.annotation, Path)):
                 folder = self.document.origin((*keys, name)).folder
-                options[name] = (folder / Path(value).expanduser()).resolve()
+                options[name] = path = (folder / Path(value).expanduser()).resolve()
+                self.files |= {path} if path.is_file() else set()
 
         try:
             plugin = plugin_class(**options)
-            plain = plugin.options.model_dump(exclude=set(nested))
+            fields = plugin_class.Options.model_fields.items()
+            inner = {name for name, field in fields if any(classes_in(field.annotation, Plugin))}
+            plain = plugin.options.model_dump(exclude=inner)
             return plugin, {"use": use, **to_jsonable_python(plain), **nested}
         except ValidationError as error:
             raise option_error(self.document, keys, error, plugin_class.Options) from error

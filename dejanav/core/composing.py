@@ -23,14 +23,18 @@ def shipped_names() -> list[str]:
 def compose(source: str | Path, overrides: Overrides = ()) -> Document:
     """The settings of a shipped name or a file, after ``KEY.PATH=VALUE`` overrides."""
     document = _read(_locate(str(source), Path()), ())
-    if isinstance(overrides, Mapping):
-        changes = [(path, copy.deepcopy(value)) for path, value in overrides.items()]
-    else:
-        changes = [_parse_override(text) for text in overrides]
+    changes = parse_overrides(overrides).items()
     # A new plugin drops the old one's options, so plugins are chosen before options are set.
     for path, value in sorted(changes, key=lambda change: not change[0].endswith(".use")):
         _override(document, path, value)
     return document
+
+
+def parse_overrides(overrides: Overrides) -> dict[str, Any]:
+    """Overrides as a mapping from key paths to values."""
+    if isinstance(overrides, Mapping):
+        return dict(overrides)
+    return dict(map(_parse_override, [overrides] if isinstance(overrides, str) else overrides))
 
 
 def _locate(name: str, folder: Path) -> Path:

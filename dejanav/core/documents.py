@@ -1,5 +1,6 @@
 """YAML documents that remember which line each key came from."""
 
+import io
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -87,3 +88,12 @@ def parse_yaml(text: str, name: str, folder: Path = Path()) -> Document:
         raise InputError(f"{name}: invalid YAML: {error}") from error
     except RecursionError as error:
         raise InputError(f"{name}: is nested deeper than the limit of {MAX_DEPTH}") from error
+
+
+def to_yaml(data: object) -> str:
+    """Plain data as YAML, with keys in their order."""
+    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+    yaml.default_flow_style = False
+    yaml.dump(data, text)
+    return text.getvalue()

@@ -64,7 +64,9 @@ def find_frontiers(grid: Grid, pose: Pose, body: Body, skip: ArrayLike = ()) -> 
             piece = edge[tiles == tile]
             middle = piece[np.linalg.norm(points[piece] - points[piece].mean(0), axis=1).argmin()]
             x, y = points[middle].tolist()
-            frontiers.append(Frontier(points[piece], (x, y), float(distances[tuple(cells[middle])])))
+            frontiers.append(
+                Frontier(points[piece], (x, y), float(distances[tuple(cells[middle])]))
+            )
     return sorted(frontiers, key=lambda frontier: frontier.distance)
 
 

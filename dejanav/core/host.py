@@ -60,7 +60,9 @@ class Host:
         self.broken: dict[str, str] = {}
         self._modules: list[object] = []
         for point in points:
-            name, version = (point.dist.name, point.dist.version) if point.dist else (point.name, "")
+            name, version = (
+                (point.dist.name, point.dist.version) if point.dist else (point.name, "")
+            )
             try:
                 module = point.load()
                 offers = _offers(module)
@@ -110,7 +112,9 @@ def _offers(module: object) -> list[Offer]:
         if not isinstance(offer, Offer):
             raise TypeError(f"dejanav_plugins must return Offer objects, not {offer!r}")
         if offer.kind not in KINDS:
-            raise ValueError(f"no kind of plugin is named '{offer.kind}'. {suggest(offer.kind, KINDS)}")
+            raise ValueError(
+                f"no kind of plugin is named '{offer.kind}'. {suggest(offer.kind, KINDS)}"
+            )
     return offers
 
 

@@ -30,7 +30,7 @@ class Context:
     vocabulary: Vocabulary = field(default_factory=Vocabulary)
 
 
-class Plugin(ABC):  # noqa: B024
+class Plugin(ABC):
     """Configured once, then used for many episodes. Keep `__init__` cheap."""
 
     kind: ClassVar[str]

@@ -8,9 +8,7 @@ from dejanav.core.arrays import Floats, Ints, Mask, kernel
 from dejanav.core.grid import CLEARANCE_RANGE, Grid, distance_within
 
 
-def march(
-    cost: Floats, seeds: Ints, until: Ints | None = None, beyond: float = 0.0
-) -> Floats:
+def march(cost: Floats, seeds: Ints, until: Ints | None = None, beyond: float = 0.0) -> Floats:
     """The least total cost from any of the `seeds` (rows and columns) to each cell.
 
     `cost` is that of crossing each cell, and inf where that is impossible. With `until`, the wave
@@ -120,7 +118,7 @@ def _march(cost: Floats, width: int, seeds: Ints, last: int, beyond: float, tota
             if cost[near] == np.inf or total[near] < np.inf:
                 continue
             # The upwind solution of |grad T| = cost, of second order where two cells allow it.
-            a, b, c, key = 0.0, 0.0, -float(cost[near]) ** 2, np.inf
+            a, b, c, key = 0.0, 0.0, -(float(cost[near]) ** 2), np.inf
             highest = 0.0
             for stride in (1, width):
                 side = stride if total[near + stride] < total[near - stride] else -stride

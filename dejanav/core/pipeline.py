@@ -91,7 +91,7 @@ class Pipeline:
 
     @property
     def files(self) -> list[Path]:
-        """The local Python files that plugins came from."""
+        """The local files that plugins came from, or that their options name."""
         return sorted(self._assembler.files)
 
     def lacks(self, needs: Set[str]) -> list[str]:
@@ -106,7 +106,9 @@ class Pipeline:
 
     def _required(self, base: type[_Kind]) -> _Kind:
         if (plugin := self._stage(base.kind)) is None:
-            raise self._document.error((), f"'{base.kind}' is missing; add it, or 'extends: default'")
+            raise self._document.error(
+                (), f"'{base.kind}' is missing; add it, or 'extends: default'"
+            )
         return cast(_Kind, plugin)
 
     def _stage(self, kind: str) -> Any:

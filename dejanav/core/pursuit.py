@@ -130,9 +130,7 @@ class ObjectPursuit(Pursuit):
     def _reach_of(self, item: Instance) -> float:
         return self._reach * (1 - 0.22 * self._doubts[item.id])
 
-    def _confirm(
-        self, situation: Situation, item: Instance, point: tuple[float, float]
-    ) -> Intent:
+    def _confirm(self, situation: Situation, item: Instance, point: tuple[float, float]) -> Intent:
         if self._facing != item.id:
             self._facing, self._faced_at = item.id, None
         if self._faced_at is None:

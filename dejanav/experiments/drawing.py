@@ -43,7 +43,9 @@ def draw_episodes(
         raise InputError(f"episodes cannot be drawn for the task '{task}'. {suggest(task, TASKS)}")
     visits, sites = [], set()
     for number, scene in enumerate(map(str, scenes)):
-        site = Path(scene.removesuffix(".gz")).stem if names_file(scene) else scene.replace(":", "-")
+        site = (
+            Path(scene.removesuffix(".gz")).stem if names_file(scene) else scene.replace(":", "-")
+        )
         while site in sites:
             site += "+"
         sites.add(site)

@@ -54,7 +54,7 @@ def read_numbered(path: Path) -> dict[str, Episode]:
         if (first := lines.setdefault(episode.id, number)) != number:
             raise InputError(f"{where}: the id '{episode.id}' is already used on line {first}")
         if names_file(episode.scene):
-            scene = os.path.normpath(path.resolve().parent / episode.scene.replace("\\", "/"))
+            scene = os.path.realpath(path.parent / episode.scene.replace("\\", "/"))
             episode = episode.model_copy(update={"scene": scene})
         episodes[where] = episode
     if not episodes:
@@ -68,7 +68,9 @@ def write_episodes(episodes: Iterable[Episode], path: str | Path) -> None:
     for episode in episodes:
         fields = episode.model_dump(exclude_none=True)
         if names_file(episode.scene):
-            fields["scene"] = Path(os.path.relpath(Path(episode.scene).resolve(), folder)).as_posix()
+            fields["scene"] = Path(
+                os.path.relpath(Path(episode.scene).resolve(), folder)
+            ).as_posix()
         lines.append(json.dumps(fields, ensure_ascii=False) + "\n")
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -13,6 +13,14 @@ from dejanav.core.errors import InputError
 from dejanav.core.files import write_text
 from dejanav.experiments.scoring import Result
 
+_ADVICE = "nothing was changed; choose another --out"
+
+
+def require_unused(path: Path) -> None:
+    """Refuse a path unless it is new, or a folder with at most hidden files."""
+    if path.is_file() or (path.is_dir() and any(path.glob("[!.]*"))):
+        raise InputError(f"{path}: already exists and holds other files; {_ADVICE}")
+
 
 class OutputFolder:
     """A folder whose `manifest` file records the configuration that it belongs to."""
@@ -44,22 +52,17 @@ class OutputFolder:
         self._lock.release()
 
     def _existing_id(self) -> str | None:
-        advice = "nothing was changed; choose another --out"
         if not self._manifest.is_file():
-            taken = self.path.is_dir() and any(
-                not entry.name.startswith(".") for entry in self.path.iterdir()
-            )
-            if taken or self.path.is_file():
-                raise InputError(f"{self.path}: already exists and holds other files; {advice}")
+            require_unused(self.path)
             return None
         try:
             earlier = dict(json.loads(self._manifest.read_bytes()))
             run_id = str(earlier.pop("id"))
         except (OSError, ValueError, TypeError, KeyError) as error:
-            raise InputError(f"{self._manifest}: is not one of dejanav's; {advice}") from error
+            raise InputError(f"{self._manifest}: is not one of dejanav's; {_ADVICE}") from error
         if difference := _difference(earlier, self._configuration):
             raise InputError(
-                f"{self.path}: holds a run whose configuration differs in {difference}; {advice}"
+                f"{self.path}: holds a run whose configuration differs in {difference}; {_ADVICE}"
             )
         return run_id
 

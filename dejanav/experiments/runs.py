@@ -1,6 +1,5 @@
 """One pipeline and seed on a suite of episodes, and the folder that it writes."""
 
-import io
 import json
 import logging
 from dataclasses import dataclass
@@ -8,8 +7,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
 
-from ruamel.yaml import YAML
-
+from dejanav.core.documents import to_yaml
+from dejanav.core.episode import Episode
 from dejanav.core.errors import InputError
 from dejanav.core.files import write_text
 from dejanav.core.pipeline import Pipeline
@@ -34,14 +33,10 @@ class RunResult:
     out: Path
     episodes: list[Result]
     summary: dict[str, Any]
-
-
-def settings_yaml(settings: dict[str, Any]) -> str:
-    """Resolved settings as a pipeline file."""
-    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
-    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
-    yaml.dump(settings, text)
-    return text.getvalue()
+    #: The resolved pipeline.
+    settings: dict[str, Any]
+    seed: int
+    played: list[Episode]
 
 
 class Run:
@@ -59,7 +54,9 @@ class Run:
         if mode not in MEMORY_MODES:
             raise InputError(f"the memory mode is one of {', '.join(MEMORY_MODES)}, not '{mode}'")
         if store and (mode == "off" or pipeline.memory is None):
-            raise InputError(f"{store}: a store is given, but '{pipeline.name}' runs without memory")
+            raise InputError(
+                f"{store}: a store is given, but '{pipeline.name}' runs without memory"
+            )
         self.mode = mode = mode if pipeline.memory else "off"
         if mode == "fixed" and store is None:
             raise InputError("fixed memory needs a store to read: give --memory PATH")
@@ -109,7 +106,7 @@ class Run:
         if not self._outside_store:
             self._try_store()
         if not (self.out / "pipeline.yaml").exists():
-            write_text(self.out / "pipeline.yaml", settings_yaml(self._settings))
+            write_text(self.out / "pipeline.yaml", to_yaml(self._settings))
 
     def job(self, number: int) -> Job:
         """The work for one of the suite's episodes."""
@@ -139,7 +136,9 @@ class Run:
         if not (self.out / "summary.json").exists():
             write_text(self.out / "summary.json", json.dumps(summary, indent=2) + "\n")
         (self.out / ".pending.json").unlink(missing_ok=True)
-        return RunResult(self.out, self.results, summary)
+        return RunResult(
+            self.out, self.results, summary, self._settings, self._seed, self.suite.episodes
+        )
 
     def release(self) -> None:
         """Let other processes use the folder."""

@@ -18,7 +18,9 @@ Progress = Callable[[int, int], None]
 
 
 @contextmanager
-def open_workers(count: int, ray: str | None, observers: Iterable[object] = ()) -> Iterator[Workers]:
+def open_workers(
+    count: int, ray: str | None, observers: Iterable[object] = ()
+) -> Iterator[Workers]:
     """Workers in this process, in `count` local ones, or on the Ray cluster at an address."""
     observers = list(observers)
     if count < 1:

@@ -11,7 +11,7 @@ from dejanav.core.errors import InputError, suggest
 from dejanav.core.goals import AreaGoal, ObjectGoal
 from dejanav.core.pipeline import Pipeline
 from dejanav.experiments.drawing import starter_episodes
-from dejanav.experiments.episodes import read_numbered
+from dejanav.experiments.episodes import names_file, read_numbered
 from dejanav.experiments.rollout import Player
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,12 @@ class Suite:
         if isinstance(source, str | Path):
             self._labelled = read_numbered(Path(source))
         else:
-            episodes = starter_episodes() if source is None else source
+            episodes = [
+                e.model_copy(update={"scene": str(Path(e.scene).resolve())})
+                if names_file(e.scene)
+                else e
+                for e in (starter_episodes() if source is None else source)
+            ]
             self._labelled = {f"episode '{episode.id}'": episode for episode in episodes}
             if not 0 < len(episodes) == len(self._labelled):
                 raise InputError("a run needs at least one episode, and each its own id")
@@ -59,7 +64,9 @@ class Suite:
                 wanted = goal.category if isinstance(goal, ObjectGoal) else goal.room
                 names = {region.name for region in regions}
                 if not any(pipeline.vocabulary.same(wanted, name) for name in names):
-                    log.warning("%s: the scene has no '%s'. %s", label, wanted, suggest(wanted, names))
+                    log.warning(
+                        "%s: the scene has no '%s'. %s", label, wanted, suggest(wanted, names)
+                    )
         self._checked.add(key)
 
     def digest(self) -> str:

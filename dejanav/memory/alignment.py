@@ -25,7 +25,9 @@ class Chart:
         """Obstacle points about 10 cm apart: x, y and the top's height in centimeters."""
         grid = self.grid
         free = np.pad(grid.free, 1)
-        exposed = grid.occupied & (free[:-2, 1:-1] | free[2:, 1:-1] | free[1:-1, :-2] | free[1:-1, 2:])
+        exposed = grid.occupied & (
+            free[:-2, 1:-1] | free[2:, 1:-1] | free[1:-1, :-2] | free[1:-1, 2:]
+        )
         points = np.column_stack([grid.points(np.argwhere(exposed)), grid.height[exposed]])
         return spread(points, 0.1)
 

@@ -111,7 +111,9 @@ def _rooms(grid: Grid, spots: Floats, ways: nx.Graph) -> list[str]:
         paths = nx.multi_source_dijkstra_path(ways, centers)
         owner |= {place: cores[path[0]] for place, path in paths.items()}
         for place in set(ways) - set(paths):
-            owner[place] = cores[centers[np.linalg.norm(spots[centers] - spots[place], axis=1).argmin()]]
+            owner[place] = cores[
+                centers[np.linalg.norm(spots[centers] - spots[place], axis=1).argmin()]
+            ]
     _, numbers = np.unique(list(owner.values()), return_inverse=True)
     return [f"room/{number}" for number in numbers]
 

@@ -61,6 +61,8 @@ def check(database: sqlite3.Connection, path: Path) -> None:
             f"{path}: has store format {version}, but this dejanav reads format "
             f"{FORMAT_VERSION}; upgrade dejanav"
         )
-    (encoder,) = database.execute("SELECT max(value) FROM settings WHERE name = 'encoder'").fetchone()
+    (encoder,) = database.execute(
+        "SELECT max(value) FROM settings WHERE name = 'encoder'"
+    ).fetchone()
     if encoder != ENCODER:
         raise InputError(f"{path}: its descriptors are from the encoder {encoder}, not {ENCODER}")

@@ -60,6 +60,11 @@ class Store:
             self.close()
             raise
 
+    @staticmethod
+    def exists(folder: Path) -> bool:
+        """Whether a folder holds a store."""
+        return (folder / DATABASE).is_file()
+
     def __enter__(self) -> "Store":
         return self
 
@@ -162,7 +167,9 @@ class Store:
                 )
                 database.execute("UPDATE episodes SET model = ? WHERE model = ?", (number, former))
                 database.execute("DELETE FROM models WHERE id = ?", (former,))
-            database.execute("INSERT INTO episodes VALUES (?, ?, ?)", (receipt, number, time.time()))
+            database.execute(
+                "INSERT INTO episodes VALUES (?, ?, ?)", (receipt, number, time.time())
+            )
         return number
 
     def verify(self) -> None:

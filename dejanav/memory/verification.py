@@ -58,7 +58,9 @@ def compare(live: Chart, stored: Chart, pose: Pose) -> Evidence:
     found, found_back = {a for a, _ in pairs}, {b for _, b in pairs}
     missing = sum(_is_missed(o, stored.world, Pose()) for a, o in enumerate(ours) if a not in found)
     missing += sum(
-        _is_missed(o, live.world, pose.inverse()) for b, o in enumerate(theirs) if b not in found_back
+        _is_missed(o, live.world, pose.inverse())
+        for b, o in enumerate(theirs)
+        if b not in found_back
     )
     return Evidence(
         agreeing=min(agreeing, agreeing_back),

@@ -13,6 +13,7 @@ _BUILT_IN = {
         "frontier": "exploration.frontier:FrontierExploration",
     },
     "navigation": {"fmm": "navigation.fmm:FastMarching"},
+    "end_to_end": {"random": "end_to_end.random_walk:RandomWalk"},
     "task": {
         "area": "tasks.standard:AreaTask",
         "explore": "tasks.standard:ExploreTask",

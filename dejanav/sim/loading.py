@@ -7,6 +7,9 @@ from pathlib import Path
 
 from dejanav.core.body import Body
 from dejanav.core.errors import InputError
+from dejanav.core.ros_map import image_of
+from dejanav.sim.formats.extruded import read_map_scene
+from dejanav.sim.formats.gltf import gltf_files, read_gltf
 from dejanav.sim.formats.procthor import find_database, read_procthor
 from dejanav.sim.generator import generate_house
 from dejanav.sim.ground import Ground
@@ -14,6 +17,10 @@ from dejanav.sim.scene import Scene
 
 _READERS: dict[str, Callable[[Path], Scene]] = {
     ".json": lambda path: read_procthor(path).scene(),
+    ".glb": read_gltf,
+    ".gltf": read_gltf,
+    ".yaml": read_map_scene,
+    ".yml": read_map_scene,
 }
 
 
@@ -38,8 +45,10 @@ def scene_files(name: str) -> list[Path]:
     path = Path(name)
     if not path.is_file():
         return []
-    database = find_database(path) if _format(name) == ".json" else None
-    return [path, *filter(None, [database])]
+    kind = _format(name)
+    if kind == ".json":
+        return [path, *filter(None, [find_database(path)])]
+    return [path, *(gltf_files(path) if kind in (".glb", ".gltf") else [image_of(path)])]
 
 
 def load_ground(name: str, body: Body) -> Ground:

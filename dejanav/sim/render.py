@@ -77,7 +77,12 @@ def _rasterize(
                 if v[k, 2] > 1e-6:
                     ahead += 1
                     u, w = v[k, 0] / v[k, 2], v[k, 1] / v[k, 2]
-                    left, right, top, bottom = min(left, u), max(right, u), min(top, w), max(bottom, w)
+                    left, right, top, bottom = (
+                        min(left, u),
+                        max(right, u),
+                        min(top, w),
+                        max(bottom, w),
+                    )
             if ahead == 0:
                 continue
             first_row, last_row = 0, height - 1

@@ -84,7 +84,7 @@ class SimTruth:
                 counts |= shapely.contains_xy(room, spots)
         elif isinstance(goal, ObjectGoal):
             for footprint in self._named(self._ground.scene.objects, goal.category):
-                box = np.array(footprint.bounds).reshape(2, 2) + [[-goal.reach], [goal.reach]]
+                box = np.reshape(footprint.bounds, (2, 2)) + [[-goal.reach], [goal.reach]]
                 near = np.flatnonzero(((spots >= box[0]) & (spots <= box[1])).all(axis=1))
                 lines = shapely.shortest_line(shapely.points(spots[near]), footprint)
                 good = shapely.length(lines) <= goal.reach

@@ -6,13 +6,18 @@ from dataclasses import replace
 from pydantic import Field
 
 from dejanav import Context, Exploration, Failure, Situation, Target
+from dejanav.plugins.exploration.frontier import FrontierExploration
 
 
 class Fallback(Exploration):
     """Asks several explorers in turn, and follows the first that has somewhere to go."""
 
     class Options(Exploration.Options):
-        chain: list[Exploration] = Field(min_length=1, description="Explorers, best first")
+        chain: list[Exploration] = Field(
+            default_factory=lambda: [FrontierExploration()],
+            min_length=1,
+            description="Explorers, best first",
+        )
 
     options: Options
 

@@ -35,7 +35,9 @@ def sightings_of(detection: Detection, eye: tuple[float, float]) -> list[Sightin
     directions = np.arctan2(eye[1] - points[:, 1], eye[0] - points[:, 0]) % math.tau
     points = np.column_stack([points, directions])
     # The lowest and highest go first, so that thinning keeps the object's full height.
-    points = thin_points(np.vstack([points[[points[:, 2].argmin(), points[:, 2].argmax()]], points]))
+    points = thin_points(
+        np.vstack([points[[points[:, 2].argmin(), points[:, 2].argmax()]], points])
+    )
     cells = np.floor(points[:, :2] / GAP).astype(int)
     index = tuple((cells - cells.min(axis=0)).T)
     mask = np.zeros(np.ptp(cells, axis=0) + 1, dtype=bool)
@@ -92,7 +94,9 @@ class Instances:
     def unlearn(self, pose: Pose, time: float, nearest: Floats, camera: Camera) -> None:
         """Drop points that the camera saw through, and doubt objects in view but not detected."""
         objects = [
-            item for item in self._by_id.values() if pose.distance(item.points[0]) < camera.max_depth
+            item
+            for item in self._by_id.values()
+            if pose.distance(item.points[0]) < camera.max_depth
         ]
         if not objects:
             return

@@ -83,7 +83,9 @@ class OccupancyMapper(Mapper):
         frame = next((f for f in reversed(frames) if f.time <= percept.time), frames[0])
         camera = self.context.body.camera
         eye = (camera.mount.x, camera.mount.y) if camera else (0.0, 0.0)
-        frame.sightings = [part for found in percept.detections for part in sightings_of(found, eye)]
+        frame.sightings = [
+            part for found in percept.detections for part in sightings_of(found, eye)
+        ]
         return frame
 
     def _add_cells(self, frame: _Frame) -> None:

@@ -4,8 +4,18 @@ import math
 
 import numpy as np
 
-from dejanav import Body, Failure, Floats, Grid, NavigationError, Pose, Target
-from dejanav import descend, march, travel_cost
+from dejanav import (
+    Body,
+    Failure,
+    Floats,
+    Grid,
+    NavigationError,
+    Pose,
+    Target,
+    descend,
+    march,
+    travel_cost,
+)
 
 
 class Route:

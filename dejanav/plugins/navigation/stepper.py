@@ -47,7 +47,12 @@ class Stepper:
         second = first[:, None] + strides
         cost = stride + TURN_COST * np.abs(turns) + self._risk(here, strides, obstacles, least)
         cost[turns * self._turning < 0] += 4 * TURN_COST
-        onward = stride + TURN_COST * np.abs(np.angle(np.exp(1j * (headings - headings[:, None])))) / self._drive.turn
+        onward = (
+            stride
+            + TURN_COST
+            * np.abs(np.angle(np.exp(1j * (headings - headings[:, None]))))
+            / self._drive.turn
+        )
         onward += self._risk(first[:, None], strides, obstacles, least) + route.remaining(second)
         onward += self._staleness(second)
         near = route.remaining(first)

@@ -1,0 +1,1 @@
+"""Help for plugin authors: package scaffolds and the conformance suite."""

@@ -1,0 +1,287 @@
+"""The rules that plugins must keep. Each function's name is how `dejanav check` reports it."""
+
+import json
+import math
+import tempfile
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dejanav.authoring.bench import ANSWERS, Bench, Check, Nonconforming, Recording, require
+from dejanav.core.actions import Action, Move, Stop, Velocity
+from dejanav.core.body import Body, Steps
+from dejanav.core.episode import Trace
+from dejanav.core.errors import InputError, NavigationError
+from dejanav.core.geometry import Pose
+from dejanav.core.goals import ExploreGoal, Goal
+from dejanav.core.grid import Grid
+from dejanav.core.observation import Estimate, Labels, Observation, Percept
+from dejanav.core.pipeline import Pipeline
+from dejanav.core.world import Recollection, Situation, Target, World
+
+
+def contract(bench: Bench) -> None:
+    """It runs in a pipeline, answers with the right types, and leaves its inputs alone."""
+    with bench.pipeline() as pipeline:
+        for episode in bench.episodes:
+            bench.play(pipeline, episode)
+
+
+def determinism(bench: Bench) -> None:
+    """Two new instances with one seed give the same answers."""
+    recordings = []
+    for _ in range(2):
+        with bench.pipeline() as pipeline:
+            recordings.append(bench.play(pipeline, bench.episodes[0]))
+    _same(bench, recordings, "with the same seed; draw only from the generator that it is given")
+
+
+def reset(bench: Bench) -> None:
+    """Nothing of one episode carries into the next."""
+    with bench.pipeline() as pipeline:
+        recordings = [bench.play(pipeline, bench.episodes[k]) for k in (0, -1, 0)]
+    _same(bench, recordings[::2], "when an episode was repeated; clear its state in reset()")
+
+
+def invalid_readings(bench: Bench) -> None:
+    """Depth and ranges that are NaN, zero, negative, huge or infinite raise nothing."""
+    with bench.ready() as (plugin, pipeline):
+        for time, value in enumerate([np.nan, 0.0, -1.0, 1e9, -np.inf, np.inf]):
+            observation = _observation(pipeline.environment.body, value, time)
+            if bench.kind == "mapping":
+                world = plugin.update(observation, Estimate(pose=Pose()), None)
+                require(not world.grid.occupied.any(), f"readings of {value} became obstacles")
+            elif bench.kind == "localization":
+                pose = plugin.locate(observation).pose
+                require(np.isfinite(pose).all(), f"readings of {value} gave the pose {pose}")
+            elif percept := plugin.detect(observation):
+                require(percept.time <= time, "a percept's time lies in the future")
+                finite = all(np.isfinite(found.points).all() for found in percept.detections)
+                require(finite, f"readings of {value} gave points that are not finite")
+
+
+def empty_map(bench: Bench) -> None:
+    """A map of nothing, with the robot outside it, raises nothing."""
+    with bench.ready() as (plugin, pipeline):
+        situation = _situation(pipeline, Grid.unknown(0.05), Pose(-3, 2, 0))
+        answer: Any
+        expected: Any
+        if bench.kind == "exploration":
+            answer, expected = plugin.choose(situation), Target | None
+        elif bench.kind == "end_to_end":
+            answer, expected = plugin.act(situation), Action
+        elif bench.kind == "memory":
+            estimate = Estimate(pose=situation.pose)
+            answer = plugin.recall(situation.observation, estimate, situation.world)
+            expected = Recollection
+            plugin.commit("empty")
+        else:
+            answer, expected = _drive(plugin, situation, Target.at(0, 0)), Move | Velocity | str
+        require(isinstance(answer, expected), f"it answered {answer!r:.60}, not {expected}")
+
+
+def no_goal(bench: Bench) -> None:
+    """A target with no points is refused with `NavigationError`."""
+    with bench.ready() as (plugin, pipeline):
+        answer = _drive(plugin, _situation(pipeline, _room()), Target(points=np.empty((0, 2))))
+        require(isinstance(answer, str), f"it answered {answer}; raise NavigationError")
+
+
+def walled_off_goal(bench: Bench) -> None:
+    """A target that the map shows no way to is refused with `NavigationError`."""
+    with bench.ready() as (plugin, pipeline):
+        answer = _drive(plugin, _situation(pipeline, _room()), Target.at(3.0, 0.0))
+        require(isinstance(answer, str), f"it answered {answer}; raise NavigationError")
+
+
+def arrival(bench: Bench) -> None:
+    """It gets to a target across an empty room, faces what it should, and says so."""
+    target = Target(points=np.array([[-1.0, 1.0]]), tolerance=0.25, face=(-1.0, -5.0))
+    with bench.ready() as (plugin, pipeline):
+        drive, pose, grid = pipeline.environment.body.drive, Pose(), _room()
+        period = 1.0 if isinstance(drive, Steps) else drive.period
+        for step in range(round(60 / period)):
+            motion = _drive(plugin, _situation(pipeline, grid, pose, step * period), target)
+            require(not isinstance(motion, str), f"it gave up in an empty room: {motion}")
+            if motion is None:
+                require(pose.distance(target.points[0]) < 0.3, "it said it had arrived too early")
+                require(abs(pose.bearing((-1.0, -5.0))) < 0.4, "it ignored the target's `face`")
+                return
+            if isinstance(motion, Velocity):
+                pose = pose.compose(Pose(motion.linear * period, 0, motion.angular * period))
+            elif isinstance(drive, Steps):
+                turn = drive.turn * ((motion is Move.LEFT) - (motion is Move.RIGHT))
+                pose = pose.compose(Pose(drive.forward * (motion is Move.FORWARD), 0, turn))
+    raise Nonconforming("it never returned None for a target 1.4 m away")
+
+
+def tracks_the_robot(bench: Bench) -> None:
+    """With perfect sensors, the pose is relative to the start and about right."""
+    with bench.pipeline() as pipeline:
+        recording = bench.play(pipeline, bench.episodes[0])
+    path = [Pose(*pose) for pose in recording.result["trajectory"]]
+    for step, (estimate, true) in enumerate(zip(recording.answers, path, strict=False)):
+        error = estimate.pose.to(path[0].to(true))
+        off = f"{Pose().distance(error):.2f} m and {error.yaw:.2f} rad"
+        require(max(map(abs, error)) < 0.5, f"in step {step} the pose was off by {off}")
+
+
+def maps_the_room(bench: Bench) -> None:
+    """The map gains floor and obstacles, and has none where the robot drove."""
+    with bench.pipeline() as pipeline:
+        recording = bench.play(pipeline, bench.episodes[0])
+    grid, path = recording.answers[-1].grid, np.array(recording.result["trajectory"])
+    require(grid.free.any() and grid.occupied.any(), "the map lacks free or occupied cells")
+    driven = Pose(*path[0]).inverse().apply(path[:, :2])
+    require(not grid.sample(grid.occupied, driven).any(), "it has obstacles where the robot drove")
+
+
+def keeps_receipts(bench: Bench) -> None:
+    """A new instance finds a committed episode, and a read-only store is left as it was."""
+    with tempfile.TemporaryDirectory() as folder, bench.ready() as (plugin, pipeline):
+        store, situation = Path(folder), _situation(pipeline, _room())
+
+        def visit(receipt: str, writable: bool) -> Any:
+            plugin.open(store, writable)
+            plugin.reset(plugin.context)
+            plugin.recall(situation.observation, Estimate(pose=Pose()), situation.world)
+            with closing(plugin):
+                return plugin.commit(receipt)
+
+        model = visit("first", writable=True)
+        require(isinstance(model, int), f"commit() returned {model!r}, not a model's id")
+        files = {path: path.read_bytes() for path in store.rglob("*") if path.is_file()}
+        visit("second", writable=False)
+        unchanged = files == {p: p.read_bytes() for p in store.rglob("*") if p.is_file()}
+        require(unchanged, "it wrote to a store that was opened read-only")
+        with closing(bench.plugin()) as other:
+            other.open(store, False)
+            require(other.committed("first") == model, "committed() does not know a receipt")
+            require(other.committed("second") is None, "committed() knows a receipt never stored")
+
+
+def sensors_and_axes(bench: Bench) -> None:
+    """It has the sensors it declares. Odometry starts at zero, x is forward and left is positive."""
+    with bench.pipeline() as pipeline:
+        environment, body = pipeline.environment, pipeline.environment.body
+        first = environment.start(bench.episodes[0], np.random.default_rng(0), pipeline.vocabulary)
+        require(max(map(abs, first.odometry)) < 1e-6, f"odometry starts at {first.odometry}")
+        require(body.drive.kind in environment.gives(), f"gives() lacks '{body.drive.kind}'")
+        size = body.camera and (body.camera.height, body.camera.width)
+        for name, array, shape in [
+            ("color", first.color, size and (*size, 3)),
+            ("depth", first.depth, size),
+            ("labels", first.labels and first.labels.image, size),
+            ("laser", first.ranges, body.laser and (body.laser.beams,)),
+        ]:
+            if name in environment.gives():
+                found = None if array is None else array.shape
+                require(found and found == shape, f"{name} has the shape {found}, not {shape}")
+
+        discrete, moved = isinstance(body.drive, Steps), False
+        left = Move.LEFT if discrete else Velocity(angular=1.0)
+        forward = Move.FORWARD if discrete else Velocity(linear=0.3)
+        for motion in [left, forward] * 3:
+            poses = environment.truth.pose, first.odometry
+            for _ in range(2 if discrete else 8):
+                first = environment.step(motion)
+            true, felt = poses[0].to(environment.truth.pose), poses[1].to(first.odometry)
+            require(max(map(abs, true.to(felt))) < 0.25, f"it moved by {true} but reported {felt}")
+            require(motion is forward or true.yaw > 0, "a left turn did not increase yaw")
+            moved |= motion is forward and true.x > abs(true.y)
+        require(moved, "going forward never moved the robot along its x axis")
+
+
+def goals(bench: Bench) -> None:
+    """Any episode gives a goal or an `InputError`, and some episode gives a goal."""
+    task, understood = bench.plugin(), False
+    given: list[Any] = [episode.goal for episode in bench.episodes]
+    for value in [*given, None, "", "kitchen", 3, [], [1, "a"], {"x": math.pi}]:
+        episode = bench.episodes[0].model_copy(update={"goal": value})
+        try:
+            goal = task.goal(episode)
+        except InputError:
+            continue
+        require(isinstance(goal, Goal), f"goal() returned {goal!r:.60}, which is not a Goal")
+        require(task.goal(episode) == goal, "goal() gave two goals for one episode")
+        verdict = task.succeeded(_shortest_trace(bench, goal))
+        require(isinstance(verdict, bool | np.bool_), f"succeeded() returned {verdict!r:.60}")
+        understood = True
+    require(understood, "goal() refused every episode; give it some with --episodes")
+
+
+def no_steps(bench: Bench) -> None:
+    """An episode that ends where it began, with no map, gives fields that JSON can hold."""
+    fields = bench.plugin().measure(_shortest_trace(bench, ExploreGoal()))
+    require(isinstance(fields, Mapping), f"measure() returned {fields!r:.60}, not a mapping")
+    json.dumps(dict(fields), allow_nan=False)
+
+
+_GENERAL: list[Check] = [contract, determinism, reset]
+CHECKS: Mapping[str, list[Check]] = {
+    "environment": [*_GENERAL, sensors_and_axes],
+    "perception": [*_GENERAL, invalid_readings],
+    "localization": [*_GENERAL, invalid_readings, tracks_the_robot],
+    "mapping": [*_GENERAL, invalid_readings, maps_the_room],
+    "memory": [*_GENERAL, empty_map, keeps_receipts],
+    "exploration": [*_GENERAL, empty_map],
+    "navigation": [*_GENERAL, empty_map, no_goal, walled_off_goal, arrival],
+    "end_to_end": [*_GENERAL, empty_map],
+    "task": [goals],
+    "metric": [*_GENERAL, no_steps],
+}
+
+
+def _same(bench: Bench, recordings: list[Recording], circumstance: str) -> None:
+    first, second = (recording.prints for recording in recordings)
+    call = next((k for k, (a, b) in enumerate(zip(first, second, strict=False), 1) if a != b), 0)
+    answer = f"call {call} of {ANSWERS[bench.kind]}()" if call else ANSWERS[bench.kind] + "()"
+    require(first == second, f"{answer} answered differently {circumstance}")
+
+
+def _drive(plugin: Any, situation: Situation, target: Target) -> Any:
+    """The plugin's motion, or the name of its failure."""
+    try:
+        return plugin.drive(situation, target)
+    except NavigationError as error:
+        return error.failure.value
+
+
+def _room() -> Grid:
+    """A closed, empty room, 4 m square, around the origin."""
+    inside = np.pad(np.ones((78, 78), dtype=bool), 1)
+    return Grid.from_masks(inside, ~inside, 0.05, (-2.0, -2.0))
+
+
+def _observation(body: Body, value: float, time: float, pose: Pose | None = None) -> Observation:
+    readings: dict[str, Any] = {}
+    if body.camera:
+        size = (body.camera.height, body.camera.width)
+        readings["color"] = np.zeros((*size, 3), dtype=np.uint8)
+        readings["depth"] = np.full(size, value, dtype=np.float32)
+        readings["labels"] = Labels(image=np.zeros(size, dtype=np.uint16), names=("chair",))
+    if body.laser:
+        readings["ranges"] = np.full(body.laser.beams, value, dtype=np.float32)
+    return Observation(time=time, odometry=pose or Pose(), **readings)
+
+
+def _situation(
+    pipeline: Pipeline, grid: Grid, pose: Pose | None = None, time: float = 0.0
+) -> Situation:
+    return Situation(
+        observation=_observation(pipeline.environment.body, np.inf, time, pose),
+        pose=pose or Pose(),
+        world=World(grid=grid),
+        percept=Percept(time=time),
+    )
+
+
+def _shortest_trace(bench: Bench, goal: Goal) -> Trace:
+    with bench.pipeline() as pipeline:
+        episode, environment = bench.episodes[0], pipeline.environment
+        environment.start(episode, np.random.default_rng(0), pipeline.vocabulary)
+        truth = environment.truth
+        return Trace(episode, goal, truth, [truth.pose], [truth.coverage], 0, Stop.ARRIVED, None)

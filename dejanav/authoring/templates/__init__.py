@@ -1,0 +1,1 @@
+"""The plugins that ``dejanav new-plugin`` starts from, one for each kind."""

@@ -1,0 +1,40 @@
+"""The ``dejanav`` command. Each subcommand imports what it needs only when it runs."""
+
+import logging
+import os
+from typing import Any
+
+import click
+
+from dejanav.cli import experiments, memory, plugins
+from dejanav.core.errors import InputError
+
+
+class _Mistake(click.ClickException):
+    exit_code = 2
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            raise _Mistake(str(error)) from error
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise _Mistake(str(error)) from error
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="dejanav")
+def main() -> None:
+    """Exploration and object-goal navigation with a memory that lasts."""
+    # The arrays are small, so more threads only spin. --workers is the way to use more cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    logging.basicConfig(format="Warning: %(message)s")
+
+
+for _module in (experiments, plugins, memory):
+    for _command in _module.COMMANDS:
+        main.add_command(_command)

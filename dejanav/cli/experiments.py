@@ -1,0 +1,139 @@
+"""The commands that draw and play episodes."""
+
+import itertools
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from dejanav.cli import options
+from dejanav.cli.terminal import print_table, progress
+from dejanav.core.errors import InputError
+
+if TYPE_CHECKING:
+    from dejanav.experiments.tables import Table
+
+
+@click.command()
+@click.option("--out", type=options.PATH, metavar="DIR", help="Default: a new dejanav-demo folder.")
+def demo(out: Path | None) -> None:
+    """Find the oven, restart, and find it faster."""
+    from dejanav.experiments.demo import run_demo
+
+    folders = (Path(f"dejanav-demo{'' if k == 1 else f'-{k}'}") for k in itertools.count(1))
+    out = out or next(folder for folder in folders if not folder.exists())
+    with progress() as advance:
+        story = run_demo(out, advance)
+    _show([story], out)
+
+
+@click.command()
+@click.argument("pipeline")
+@options.episodes
+@options.out
+@click.option("--memory", "store", type=options.PATH, help="A store. Default: a new one in --out.")
+@click.option("--no-memory", is_flag=True, help="Remember nothing between episodes.")
+@click.option(
+    "--memory-mode",
+    type=click.Choice(["off", "fixed", "incremental"], case_sensitive=False),
+    help="Default: incremental. Fixed memory only reads its store.",
+)
+@options.overrides
+@click.option("--seed", type=int, default=0)
+@options.workers
+@options.ray
+def run(no_memory: bool, memory_mode: Any, **arguments: Any) -> None:
+    """Play episodes with a pipeline: a YAML file or a shipped name."""
+    from dejanav.experiments import running
+    from dejanav.experiments.analysis import Analysis, Arm
+
+    (mode,) = _modes(no_memory, memory_mode)
+    with progress() as advance:
+        result = running.run(memory=mode, progress=advance, **arguments)
+    arm = Arm(Path(arguments["pipeline"]).stem, [result])
+    tables = Analysis(result.played, [arm]).tables()
+    _show([t for t in tables if t.name in ("results", "outcomes", "spl_by_visit")], result.out)
+
+
+@click.command()
+@click.argument("pipelines", nargs=-1, required=True)
+@options.episodes
+@options.out
+@options.overrides
+@click.option("--sweep", multiple=True, metavar="KEY.PATH=A,B", help="Try each of these values.")
+@click.option("--seed", "first", type=int, default=0, help="The first seed.")
+@click.option("--seeds", type=click.IntRange(1, 1000), default=1, help="How many seeds.")
+@click.option("--no-memory", is_flag=True, help="Remember nothing between episodes.")
+@click.option("--memory-mode", metavar="MODES", help="Any of off,fixed,incremental.")
+@click.option("--memory", "store", type=options.PATH, help="The store that fixed memory reads.")
+@options.workers
+@options.ray
+def compare(
+    sweep: tuple[str, ...],
+    first: int,
+    seeds: int,
+    no_memory: bool,
+    memory_mode: str | None,
+    **arguments: Any,
+) -> None:
+    """Compare pipelines, option values and memory modes on the same episodes."""
+    from dejanav.core.documents import parse_yaml
+    from dejanav.experiments import comparing
+
+    values = {}
+    for text in sweep:
+        key, equals, listed = text.partition("=")
+        if not equals or key in values:
+            raise InputError(f"--sweep {text}: expected KEY.PATH=A,B and each key only once")
+        values[key] = parse_yaml(f"[{listed}]", f"--sweep {key}").data
+    with progress() as advance:
+        result = comparing.compare(
+            sweep=values,
+            seeds=range(first, first + seeds),
+            memory=_modes(no_memory, memory_mode),
+            progress=advance,
+            **arguments,
+        )
+    _show(result.tables.values(), result.out)
+
+
+@click.command()
+@click.argument("scenes", nargs=-1, required=True)
+@click.option("--out", type=options.PATH, required=True, metavar="FILE", help="A new file.")
+@click.option("--count", type=click.IntRange(1, 100_000), default=10, help="Episodes per scene.")
+@click.option("--task", default="object", help="object, point, area or explore.")
+@click.option("--goal", "goals", multiple=True, metavar="A,B", help="Categories or room types.")
+@click.option("--min-distance", type=click.FloatRange(0), default=2.0, help="To the goal, in m.")
+@click.option("--seed", type=click.IntRange(0), default=0)
+def episodes(out: Path, goals: tuple[str, ...], task: str, **arguments: Any) -> None:
+    """Draw reachable episodes for scenes: files, or generated:SEED[:ROOMS]."""
+    from dejanav.experiments.drawing import draw_episodes
+    from dejanav.experiments.episodes import write_episodes
+
+    if out.exists():
+        raise InputError(f"{out}: already exists; choose another --out")
+    names = [name for listed in goals for name in listed.split(",")]
+    drawn = draw_episodes(goals=names, task=task.lower(), **arguments)
+    write_episodes(drawn, out)
+    click.echo(f"Wrote {len(drawn)} episodes to {out}")
+
+
+def _modes(no_memory: bool, listed: str | None) -> list[Any]:
+    from dejanav.experiments.runs import MEMORY_MODES
+
+    if no_memory and listed:
+        raise InputError("give either --no-memory or --memory-mode")
+    modes = (listed or ("off" if no_memory else "incremental")).lower().replace(" ", "").split(",")
+    if not set(modes) <= set(MEMORY_MODES):
+        raise InputError(f"--memory-mode {listed}: expected any of {','.join(MEMORY_MODES)}")
+    return modes
+
+
+def _show(tables: "Iterable[Table]", out: Path) -> None:
+    for table in tables:
+        print_table(table.title, table.header, table.text())
+    click.echo(f"Report: {out / 'report.html'}")
+
+
+COMMANDS = (demo, run, compare, episodes)

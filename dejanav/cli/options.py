@@ -1,0 +1,24 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+
+import click
+
+PATH = click.Path(path_type=Path)
+
+episodes = click.option(
+    "--episodes", type=PATH, metavar="FILE", help="JSON Lines. Default: 20 in generated houses."
+)
+out = click.option(
+    "--out", type=PATH, required=True, metavar="DIR", help="A new folder, or one to resume."
+)
+overrides = click.option(
+    "--set", "overrides", multiple=True, metavar="KEY.PATH=VALUE", help="Change a setting."
+)
+workers = click.option(
+    "--workers", type=click.IntRange(1, 1024), default=1, help="Processes to use."
+)
+ray = click.option(
+    "--ray", metavar="ADDRESS", help="Run on a Ray cluster: its address, 'auto' or 'local'."
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

@@ -1,0 +1,83 @@
+"""The oven story: a first visit, a restart, and later visits, in a generated house."""
+
+from contextlib import closing
+from pathlib import Path
+
+from dejanav.core.pipeline import load_pipeline
+from dejanav.experiments.analysis import Analysis, Arm
+from dejanav.experiments.drawing import draw_episodes
+from dejanav.experiments.output import require_unused
+from dejanav.experiments.report.film import Film
+from dejanav.experiments.report.page import write_report
+from dejanav.experiments.runs import Run, RunResult
+from dejanav.experiments.scheduler import Progress, complete, open_workers
+from dejanav.experiments.suite import Suite
+from dejanav.experiments.tables import Table
+
+HOUSE, VISITS = "generated:11:8", 5
+
+
+def run_demo(out: Path, progress: Progress | None = None) -> Table:
+    """Play the visits with and without memory, write ``report.html``, and return the story."""
+    require_unused(out)
+    if progress:
+        progress(0, 2 * VISITS)
+    drawn = draw_episodes([HOUSE], VISITS, goals=["oven"], min_distance=7)
+    suite = Suite([e.model_copy(update={"id": f"house/{e.visit}"}) for e in drawn])
+    film = Film(
+        {
+            "house/1": "Visit 1: a new house. Where is the oven?",
+            "house/2": "Visit 2: restarted, somewhere else in the house",
+        }
+    )
+    with closing(load_pipeline("default")) as pipeline:
+        remembering = Run(pipeline, suite, out, 0, "incremental", None)
+        forgetting = Run(pipeline, suite, out / "no-memory", 0, "off", None)
+        try:
+            remembering.begin()
+            for visit in range(VISITS):
+                # A restart: new plugins, which know only what the store on disk tells them.
+                with open_workers(1, None, [film]) as robot:
+                    remembering.record(visit, robot.submit(remembering.job(visit)).result())
+                if progress:
+                    progress(visit + 1, 2 * VISITS)
+            forgetting.begin()
+            with open_workers(1, None) as robot:
+                onward = progress and (lambda done, _: progress(VISITS + done, 2 * VISITS))
+                complete([forgetting], robot, onward)
+        finally:
+            remembering.release()
+            forgetting.release()
+
+    with_memory, without = remembering.finish(), forgetting.finish()
+    story, animation = _story(with_memory, without), film.gif()
+    analysis = Analysis(suite.episodes, [Arm("memory", [with_memory]), Arm("no memory", [without])])
+    (out / "demo.gif").write_bytes(animation)
+    write_report(
+        out / "report.html",
+        "find the oven",
+        analysis,
+        suite.plans,
+        remembering.store,
+        animation,
+        [story],
+    )
+    return story
+
+
+def _story(with_memory: RunResult, without: RunResult) -> Table:
+    rows = [
+        [
+            "1" if visit == 1 else f"{visit}, restarted",
+            "no" if ours["relocalized_at"] is None else f"at step {ours['relocalized_at']}",
+            ours["outcome"],
+            *(f"{meters:.1f} m" for meters in (ours["shortest_path"], ours["path_length"])),
+            f"{theirs['path_length']:.1f} m",
+            f"{ours['spl']:.2f}",
+        ]
+        for visit, (ours, theirs) in enumerate(
+            zip(with_memory.episodes, without.episodes, strict=True), 1
+        )
+    ]
+    header = ["visit", "recognized", "outcome", "shortest", "driven", "no memory", "SPL"]
+    return Table("story", "Find the oven, from a new spot each time", header, rows)

@@ -1,0 +1,66 @@
+"""An observer that films episodes: the camera's view beside the agent's map."""
+
+import io
+from collections.abc import Mapping
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from dejanav.core.actions import Action, Stop
+from dejanav.core.episode import Episode, Truth
+from dejanav.core.geometry import Pose
+from dejanav.core.hooks import hookimpl
+from dejanav.core.world import Situation
+from dejanav.experiments.report.pictures import MapPainter
+
+VIEW, MAP, CAPTION = (400, 300), (400, 300), 30
+
+
+class Film:
+    """Films the episodes whose ids are given, each with its caption."""
+
+    def __init__(self, captions: Mapping[str, str]) -> None:
+        self._captions = captions
+        self._frames: list[Image.Image] = []
+        self._durations: list[int] = []
+
+    @hookimpl
+    def dejanav_episode_started(self, truth: Truth) -> None:
+        """The map is drawn in the scene's frame, so that visits can be compared."""
+        self._start, self._path = truth.pose, [truth.pose]
+        self._corners = truth.grid.corners[0] - 0.4, truth.grid.corners[2] + 0.4
+
+    @hookimpl
+    def dejanav_step(self, episode: Episode, situation: Situation, action: Action) -> None:
+        """Add a frame."""
+        if episode.id not in self._captions:
+            return
+        self._path.append(pose := self._start.compose(situation.pose))
+        last = isinstance(action, Stop)
+        if len(self._path) % 2 and not last:
+            return
+        frame = Image.new("RGB", (VIEW[0] + MAP[0], VIEW[1] + CAPTION), "#0f172a")
+        if (color := situation.observation.color) is not None:
+            frame.paste(Image.fromarray(color).resize(VIEW, Image.Resampling.NEAREST), (0, CAPTION))
+        frame.paste(self._map(situation, pose, str(episode.goal)), (VIEW[0], CAPTION))
+        draw, font = ImageDraw.Draw(frame), ImageFont.load_default(15)
+        driven = np.linalg.norm(np.diff(np.array(self._path)[:, :2], axis=0), axis=1).sum()
+        draw.text((10, CAPTION / 2), self._captions[episode.id], "white", font, "lm")
+        draw.text((frame.width - 10, CAPTION / 2), f"{driven:.1f} m", "white", font, "rm")
+        self._frames.append(frame.quantize(96, Image.Quantize.FASTOCTREE))
+        self._durations.append(1800 if last else 110)
+
+    def gif(self) -> bytes:
+        """All that was filmed, as an animation that loops."""
+        file, (first, *rest) = io.BytesIO(), self._frames
+        first.save(file, "gif", save_all=True, append_images=rest, duration=self._durations, loop=0)
+        return file.getvalue()
+
+    def _map(self, situation: Situation, pose: Pose, goal: str) -> Image.Image:
+        grid = situation.world.grid
+        painter = MapPainter(grid.moved(self._start, grid.resolution), *self._corners, MAP)
+        painter.objects([item.moved(self._start) for item in situation.world.objects], goal)
+        painter.line(self._path, "#2563eb", 3)
+        painter.line([pose.ahead(0.9, 0.69), pose[:2], pose.ahead(0.9, -0.69)], "#0f172a", 1)
+        painter.dots(pose[:2], "#0f172a", 5)
+        return painter.image

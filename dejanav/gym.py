@@ -1,0 +1,176 @@
+"""The embedded simulator as a Gymnasium environment."""
+
+import math
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import NDArray
+
+from dejanav.core.actions import Move, Stop, Velocity
+from dejanav.core.body import Velocities
+from dejanav.core.composing import Overrides, parse_overrides
+from dejanav.core.episode import Trace
+from dejanav.core.errors import InputError
+from dejanav.core.goals import AreaGoal, ExploreGoal, ObjectGoal, PointGoal
+from dejanav.core.observation import Observation
+from dejanav.core.pipeline import load_pipeline
+from dejanav.experiments.rollout import Player, as_told
+from dejanav.experiments.scoring import score
+from dejanav.experiments.suite import EpisodeSource, Suite
+
+ACTIONS = (Stop.ARRIVED, Move.FORWARD, Move.LEFT, Move.RIGHT)
+STEP_COST, SUCCESS_REWARD, COVERAGE_REWARD = 0.01, 2.5, 10.0
+_FAR = 1000.0
+# The caller is the agent, so the stages that need particular sensors are left out.
+_NO_AGENT = {"perception": None, "mapping": None, "memory": None, "end_to_end": "random"}
+
+Arrays = dict[str, Any]
+
+
+class NavigationEnv(gymnasium.Env[Arrays, Any]):
+    """Plays episodes in a pipeline's environment. ``docs/python.md`` lists spaces and rewards."""
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
+
+    def __init__(
+        self,
+        episodes: EpisodeSource = None,
+        overrides: Overrides = (),
+        render_mode: str | None = None,
+    ) -> None:
+        self._pipeline = pipeline = load_pipeline("default", parse_overrides(overrides) | _NO_AGENT)
+        self._player, self._suite = Player(pipeline, seed=0), Suite(episodes)
+        self._suite.check(pipeline)
+        self._body = body = pipeline.environment.body
+        self.render_mode = render_mode
+        if render_mode and "color" not in pipeline.gives:
+            raise InputError("rendering needs the color sensor")
+
+        goals = [self._player.task(e.task).goal(e) for e in self._suite.episodes]
+        names = {region.name for plan in self._suite.plans.values() for region in plan.objects}
+        names |= {pipeline.vocabulary(_name(goal)) for goal in goals} | {"ceiling", "floor", "wall"}
+        #: What the numbers in the "labels" and "goal" observations stand for.
+        self.categories = ("", *sorted(set(map(pipeline.vocabulary, names)) - {""}))
+
+        sensors: dict[str, spaces.Space[Any]] = {}
+        if camera := body.camera:
+            size = (camera.height, camera.width)
+            sensors["color"] = spaces.Box(0, 255, (*size, 3), np.uint8)
+            sensors["depth"] = spaces.Box(0, camera.max_depth, size, np.float32)
+            sensors["labels"] = spaces.Box(0, len(self.categories) - 1, size, np.uint16)
+        if laser := body.laser:
+            sensors["laser"] = spaces.Box(0, laser.max_range, (laser.beams,), np.float32)
+        self.observation_space = spaces.Dict(
+            {name: space for name, space in sensors.items() if name in pipeline.gives}
+            | {
+                "odometry": spaces.Box(-_FAR, _FAR, (3,), np.float32),
+                "goal": spaces.Discrete(len(self.categories)),
+                "goal_point": spaces.Box(-_FAR, _FAR, (2,), np.float32),
+            }
+        )
+        continuous = isinstance(body.drive, Velocities)
+        self.action_space = (
+            spaces.Box(-1, 1, (3,), np.float32) if continuous else spaces.Discrete(4)
+        )
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Arrays, dict[str, Any]]:
+        """Start a random episode, or the one whose id is ``options["episode"]``."""
+        super().reset(seed=seed)
+        episodes = self._suite.episodes
+        if wanted := (options or {}).get("episode"):
+            episodes = [episode for episode in episodes if episode.id == wanted]
+            if not episodes:
+                raise InputError(f"no episode has the id '{wanted}'")
+        self._episode = episode = episodes[self.np_random.integers(len(episodes))]
+        environment = self._pipeline.environment
+        self._goal = self._player.task(episode.task).goal(episode)
+        rng = np.random.default_rng(self.np_random.integers(2**63))
+        self._observation = environment.start(episode, rng, self._pipeline.vocabulary)
+        self._told = as_told(self._goal, environment.truth.pose, self._pipeline)
+        self._trajectory, self._coverage = [environment.truth.pose], [environment.truth.coverage]
+        self._collisions, self._potential = 0, self._progress()
+        return self._arrays(self._observation), {"episode_id": episode.id}
+
+    def step(self, action: Any) -> tuple[Arrays, float, bool, bool, dict[str, Any]]:
+        """At an episode's end, `info` holds its standard result fields."""
+        environment, command = self._pipeline.environment, self._command(action)
+        stop = command if isinstance(command, Stop) else None
+        if not isinstance(command, Stop):
+            self._observation = environment.step(command)
+            self._trajectory.append(environment.truth.pose)
+            self._coverage.append(environment.truth.coverage)
+            self._collisions += self._observation.collided
+        before, self._potential = self._potential, self._progress()
+        reward = self._potential - before - STEP_COST
+        truncated = stop is None and 0 < self._pipeline.max_steps < len(self._trajectory)
+        info: dict[str, Any] = {"collided": stop is None and self._observation.collided}
+        if stop or truncated:
+            history = (self._trajectory, self._coverage, self._collisions)
+            trace = Trace(self._episode, self._goal, environment.truth, *history, stop, None)
+            info |= score(trace, self._player.task(self._episode.task).succeeded(trace))
+            reward += SUCCESS_REWARD * info["success"]
+        return self._arrays(self._observation), reward, stop is not None, truncated, info
+
+    def render(self) -> NDArray[np.uint8] | None:  # type: ignore[override]
+        """The camera's view."""
+        return self._observation.color if self.render_mode else None
+
+    def close(self) -> None:
+        """Close the environment plugin."""
+        self._pipeline.close()
+
+    def _command(self, action: Any) -> Stop | Move | Velocity:
+        drive = self._body.drive
+        stop = Stop.EXPLORED if isinstance(self._goal, ExploreGoal) else Stop.ARRIVED
+        if not isinstance(drive, Velocities):
+            if not 0 <= action < len(ACTIONS):
+                raise ValueError(f"an action is 0 to {len(ACTIONS) - 1}, not {action}")
+            return ACTIONS[int(action)] if action else stop
+        linear, angular, halt = map(float, action)
+        velocity = Velocity(linear=linear * drive.max_linear, angular=angular * drive.max_angular)
+        return stop if halt > 0.9 else velocity
+
+    def _progress(self) -> float:
+        truth = self._pipeline.environment.truth
+        if isinstance(self._goal, ExploreGoal):
+            return COVERAGE_REWARD * truth.coverage
+        distance = truth.distance(self._goal, truth.pose)
+        return -distance if distance < math.inf else 0.0
+
+    def _arrays(self, observation: Observation) -> Arrays:
+        told, body = self._told, self._body
+        point = observation.odometry.inverse().apply(
+            (told.x, told.y) if isinstance(told, PointGoal) else observation.odometry[:2]
+        )
+        arrays: Arrays = {
+            "odometry": np.array(observation.odometry, dtype=np.float32),
+            "goal": np.int64(self._number(_name(told))),
+            "goal_point": point.round(9).astype(np.float32),
+        }
+        if observation.color is not None:
+            arrays["color"] = observation.color.copy()
+        if observation.depth is not None and body.camera:
+            arrays["depth"] = np.nan_to_num(observation.depth.clip(0, body.camera.max_depth))
+        if observation.labels is not None:
+            numbers = np.array([self._number(n) for n in observation.labels.names], dtype=np.uint16)
+            arrays["labels"] = numbers[observation.labels.image]
+        if observation.ranges is not None and body.laser:
+            arrays["laser"] = np.nan_to_num(observation.ranges.clip(0, body.laser.max_range))
+        return arrays
+
+    def _number(self, spelling: str) -> int:
+        name = self._pipeline.vocabulary(spelling)
+        return self.categories.index(name) if name in self.categories else 0
+
+
+def _name(goal: object) -> str:
+    if isinstance(goal, ObjectGoal):
+        return goal.category
+    return goal.room if isinstance(goal, AreaGoal) else ""
+
+
+gymnasium.register("dejanav/Navigation-v0", entry_point=f"{__name__}:NavigationEnv")

@@ -1,0 +1,96 @@
+"""glTF and GLB scenes, labelled by their nodes' names. The scene's x, y are glTF's x, -z."""
+
+import io
+import json
+import re
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+import shapely
+
+from dejanav.core.arrays import Floats
+from dejanav.core.episode import Region
+from dejanav.core.errors import InputError
+from dejanav.core.files import MB, read_bytes, read_text
+from dejanav.core.vocabulary import STRUCTURE, Vocabulary
+from dejanav.sim.scene import MAX_TRIANGLES, Scene, SceneBuilder
+
+MAX_BYTES = 1024 * MB
+_Z_UP = np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]])
+
+
+def gltf_files(path: Path) -> list[Path]:
+    """The buffers and images that a ``.gltf`` file keeps beside it."""
+    return list(_attachments(path).values())
+
+
+def read_gltf(path: Path) -> Scene:
+    """Each top-level node is one object. Nodes that wrap the whole scene are looked through."""
+    import trimesh
+
+    binary = ".glb" in path.name.lower()
+    data = read_bytes(path, MAX_BYTES) if binary else read_text(path, MAX_BYTES).encode()
+    try:
+        files = {uri: read_bytes(file, MAX_BYTES) for uri, file in _attachments(path).items()}
+        loaded = trimesh.load_scene(io.BytesIO(data), "glb" if binary else "gltf", resolver=files)
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"{path}: is not a valid glTF file: {error!r}") from error
+
+    graph = loaded.graph
+    meshes = {node: loaded.geometry[graph[node][1]] for node in graph.nodes_geometry}
+    meshes = {n: m for n, m in sorted(meshes.items()) if len(getattr(m, "faces", ()))}
+    if sum(len(mesh.faces) for mesh in meshes.values()) > MAX_TRIANGLES:
+        raise InputError(f"{path}: has more than the limit of {MAX_TRIANGLES} triangles")
+    lineages = {node: graph.transforms.shortest_path(graph.base_frame, node) for node in meshes}
+    depth = 1
+    while len({line[depth] for line in lineages.values()}) == 1 and all(
+        len(line) > depth + 1 for line in lineages.values()
+    ):
+        depth += 1
+    groups = defaultdict(list)
+    for node, mesh in meshes.items():
+        vertices = trimesh.transform_points(mesh.vertices, graph[node][0]) @ _Z_UP.T
+        groups[lineages[node][depth]].append((vertices[mesh.faces], _face_colors(mesh)))
+
+    builder, vocabulary = SceneBuilder(), Vocabulary()
+    for name, parts in groups.items():
+        category = _category(name, vocabulary)
+        for triangles, colors in parts:
+            builder.add(triangles, colors, category)
+        if category and category not in STRUCTURE:
+            corners = np.concatenate([triangles[..., :2].reshape(-1, 2) for triangles, _ in parts])
+            hull = shapely.linestrings(corners).convex_hull.simplify(0.01).buffer(1e-4, 1)
+            builder.objects.append(Region(name=category, outline=tuple(hull.exterior.coords[:-1])))
+    return builder.build()
+
+
+def _category(node: str, vocabulary: Vocabulary) -> str:
+    """``Chair_3`` and ``chair.001`` are chairs; ``HouseWall_1`` is a wall."""
+    name = vocabulary(re.sub(r"[\s._-]*\d[\d\s._-]*$", "", node))
+    last = name.rpartition("_")[2].removesuffix("s")
+    return last if last in STRUCTURE else name
+
+
+def _face_colors(mesh: Any) -> Floats:
+    """One color per face: its texture at its middle, or else its material's or vertices' color."""
+    visual = mesh.visual
+    if visual.kind != "texture":
+        return np.asarray(visual.face_colors[:, :3], dtype=np.float64)
+    if visual.uv is not None and getattr(visual.material, "baseColorTexture", None) is not None:
+        colors = visual.material.to_color(visual.uv[mesh.faces].mean(axis=1) % 1)
+        return np.asarray(colors[:, :3], dtype=np.float64)
+    return np.asarray(visual.material.main_color[:3], dtype=np.float64)
+
+
+def _attachments(path: Path) -> dict[str, Path]:
+    if ".glb" in path.name.lower():
+        return {}
+    document = json.loads(read_text(path, MAX_BYTES))
+    entries = [*document.get("buffers", []), *document.get("images", [])]
+    uris = [entry["uri"] for entry in entries if not entry.get("uri", "data:").startswith("data:")]
+    return {uri: (path.parent / unquote(uri)).resolve() for uri in uris}
