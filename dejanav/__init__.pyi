@@ -53,7 +53,6 @@ from .core.marching import descend as descend
 from .core.marching import march as march
 from .core.marching import travel_cost as travel_cost
 from .core.objects import Instance as Instance
-from .core.objects import thin_points as thin_points
 from .core.observation import Detection as Detection
 from .core.observation import Estimate as Estimate
 from .core.observation import Labels as Labels
@@ -61,6 +60,7 @@ from .core.observation import Observation as Observation
 from .core.observation import Percept as Percept
 from .core.pipeline import Pipeline as Pipeline
 from .core.pipeline import load_pipeline as load_pipeline
+from .core.points import thin_points as thin_points
 from .core.projection import projection as projection
 from .core.sight import cast as cast
 from .core.sight import in_sight as in_sight

@@ -1,15 +1,17 @@
 """From where an object counts as reached."""
 
 import numpy as np
-from scipy.spatial import cKDTree
 
 from dejanav.core.arrays import Floats, Mask
 from dejanav.core.grid import Grid
 from dejanav.core.objects import Instance
-from dejanav.core.sight import in_sight
+from dejanav.core.points import nearest
+from dejanav.core.sight import cast
 
 #: An object's own surface may look like a wall, so sight is checked to this short of it.
 SURFACE = 0.1
+#: Sight must be clear to both sides too, or the object's nearest part may be behind a door jamb.
+BEAM = np.array([-0.25, 0.0, 0.25])
 
 
 def within_reach(
@@ -21,18 +23,15 @@ def within_reach(
     behind an object is hidden by it, and so is often missing from the map.
     """
     points = instance.points
-    count = min(6, len(points))
-    distances, index = cKDTree(points[:, :2]).query(
-        spots, k=range(1, count + 1), distance_upper_bound=reach + 0.2
-    )
-    near = np.flatnonzero(distances[:, 0] <= reach)
-    neighbors = points[np.minimum(index[near], len(points) - 1)]
-    offset = spots[near, None] - neighbors[..., :2]
-    along = offset[..., 0] * np.cos(neighbors[..., 3]) + offset[..., 1] * np.sin(neighbors[..., 3])
-    facing = (along > 0.1 * distances[near]).any(axis=1)
-    reached = np.zeros(len(spots), dtype=bool)
-    reached[near] = facing & in_sight(grid, grid.walls, spots[near], neighbors[:, 0], SURFACE)
-    return reached, points[np.minimum(index[:, 0], len(points) - 1), :2]
+    index, distances, facing = (a[:, 0] for a in nearest(spots, points, np.array([len(points)])))
+    reached = (distances <= reach) & (facing <= distances + 0.12)
+    closest = points[index, :2]
+    offset = closest[reached] - spots[reached]
+    angles = np.arctan2(offset[:, 1:], offset[:, :1]) + BEAM
+    lengths = np.maximum(distances[reached, None] - SURFACE, 0)
+    travelled, _ = cast(grid, grid.walls, spots[reached, None], angles, lengths)
+    reached[reached] = (travelled >= lengths - 1e-9).all(axis=1)
+    return reached, closest
 
 
 def approach_spots(grid: Grid, instance: Instance, reach: float) -> Floats:

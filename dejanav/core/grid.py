@@ -31,7 +31,7 @@ class Grid(Record):
     evidence: Annotated[NDArray[np.int8], shaped(np.int8, None, None)]
     height: Annotated[NDArray[np.uint8], shaped(np.uint8, None, None)]
     origin: tuple[float, float] = Field(description="The corner of cell [0, 0] with least x, y")
-    resolution: float = Field(gt=0)
+    resolution: float = Field(ge=0.005)
 
     @model_validator(mode="after")
     def _layers_agree(self) -> "Grid":
@@ -96,12 +96,20 @@ class Grid(Record):
         centers: Floats = self.origin + (np.asarray(cells)[..., ::-1] + 0.5) * self.resolution
         return centers
 
+    def centers(self, pose: Pose = Pose()) -> Floats:  # noqa: B008
+        """Rows × columns × 2: every cell's center, if the grid's frame lay at `pose`."""
+        turn = complex(math.cos(pose.yaw), math.sin(pose.yaw))
+        ys, xs = ((np.arange(count) + 0.5) * self.resolution * turn for count in self.shape)
+        plane = (xs + complex(*pose.apply(self.origin))) + 1j * ys[:, None]
+        return np.asarray(plane.view(np.float64).reshape(*self.shape, 2))
+
     def sample(self, layer: NDArray[np.generic], points: ArrayLike, outside: float = 0) -> Floats:
         """The value of an array of this grid's shape under each point."""
-        cells = self.cells(points)
-        rows, columns = cells[..., 0], cells[..., 1]
-        inside = (rows >= 0) & (rows < self.shape[0]) & (columns >= 0) & (columns < self.shape[1])
-        return np.where(inside, layer[rows * inside, columns * inside], outside)
+        spots = np.asarray(points, dtype=np.float64)
+        flat = np.ascontiguousarray(spots.reshape(-1, spots.shape[-1]))
+        index = np.empty(len(flat), dtype=np.int64)
+        _flat_index(flat, *self.origin, self.resolution, *self.shape, index)
+        return np.where(index < 0, outside, layer.take(index)).reshape(spots.shape[:-1])
 
     def covering(self, points: ArrayLike, margin: float = 0.0, slack: float = 0.0) -> "Grid":
         """This grid, grown if need be to hold the points with `margin` around them.
@@ -142,8 +150,7 @@ class Grid(Record):
         """This grid, whose frame lies at `pose`, resampled in the parent frame."""
         source = self.cropped()
         target = Grid.unknown(resolution).covering(pose.apply(source.corners))
-        centers = target.points(np.moveaxis(np.indices(target.shape), 0, -1))
-        origins = pose.inverse().apply(centers)
+        origins = target.centers(pose.inverse())
         target.evidence[:] = source.sample(source.evidence, origins)
         target.height[:] = source.sample(source.height, origins)
         if resolution > self.resolution:  # Sampling alone would step over thin walls.
@@ -172,25 +179,46 @@ class Grid(Record):
 
 
 def distance_within(mask: Mask, resolution: float, limit: float) -> Floats:
-    """Meters from each cell to the nearest set one, up to `limit`. Fast for sparse masks."""
+    """Meters from each cell to the nearest set one, up to `limit`. That is 127 cells at most."""
     reach = math.ceil(limit / resolution)
-    offsets = np.arange(-reach, reach + 1) * resolution
-    stamp = np.hypot(offsets[:, None], offsets).astype(np.float32)
-    padded = np.full(np.add(mask.shape, 2 * reach), limit, dtype=np.float32)
-    _stamp_minimum(padded, np.ascontiguousarray(mask), stamp)
-    return np.ascontiguousarray(padded[reach:-reach, reach:-reach])
+    meters = np.minimum(np.sqrt(np.arange(reach**2 + 1)) * resolution, limit).astype(np.float32)
+    distances = np.empty(mask.shape, dtype=np.float32)
+    _distances(np.ascontiguousarray(mask), reach, meters, distances)
+    return distances
 
 
 @kernel
-def _stamp_minimum(padded: Floats, mask: Mask, stamp: Floats) -> None:
-    size = len(stamp)
-    for row in range(mask.shape[0]):
-        for column in range(mask.shape[1]):
-            if mask[row, column]:
-                for i in range(size):
-                    line = padded[row + i, column : column + size]
-                    for j in range(size):
-                        line[j] = min(line[j], stamp[i, j])
+def _distances(mask: Mask, reach: int, meters: Floats, distances: Floats) -> None:
+    # Down each column, then along each row, in whole cells; the inner loops run as SIMD.
+    rows, columns = mask.shape
+    gaps = np.full((rows + 2, columns), reach, dtype=np.int16)
+    for row in range(rows):
+        above, here, solid = gaps[row], gaps[row + 1], mask[row]
+        for column in range(columns):
+            here[column] = 0 if solid[column] else min(above[column] + 1, reach)
+    squares = np.full(columns + 2 * reach, reach * reach, dtype=np.int16)
+    least = np.empty(columns, dtype=np.int16)
+    for row in range(rows - 1, -1, -1):
+        here, below, inner = gaps[row + 1], gaps[row + 2], squares[reach:]
+        for column in range(columns):
+            here[column] = min(here[column], below[column] + 1)
+            inner[column] = least[column] = here[column] * here[column]
+        for shift in range(2 * reach + 1):
+            line, extra = squares[shift:], np.int16((shift - reach) ** 2)
+            for column in range(columns):
+                least[column] = min(least[column], np.int16(line[column] + extra))
+        for column in range(columns):
+            distances[row, column] = meters[np.uint16(least[column])]
+
+
+@kernel
+def _flat_index(
+    points: Floats, x: float, y: float, size: float, rows: int, columns: int, index: Ints
+) -> None:
+    for k in range(len(points)):
+        column, row = (points[k, 0] - x) / size, (points[k, 1] - y) / size
+        inside = 0 <= row < rows and 0 <= column < columns
+        index[k] = int(row) * columns + int(column) if inside else -1
 
 
 @kernel

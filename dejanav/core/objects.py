@@ -7,13 +7,10 @@ from typing import Annotated
 
 import numpy as np
 from pydantic import Field
-from scipy.spatial import cKDTree
 
 from dejanav.core.arrays import Floats, Record, shaped
 from dejanav.core.geometry import Pose
-
-#: An instance keeps one surface point per square of this size and quarter of the compass.
-POINT_SPACING = 0.08
+from dejanav.core.points import covered, thin_points
 
 
 class Instance(Record):
@@ -39,6 +36,10 @@ class Instance(Record):
         """The least and the greatest x, y, z."""
         return np.array([self.points[:, :3].min(axis=0), self.points[:, :3].max(axis=0)])
 
+    @cached_property
+    def _box(self) -> list[float]:
+        return list(self.bounds[:, :2].ravel().tolist())
+
     @property
     def position(self) -> Floats:
         """The center of `bounds`."""
@@ -53,8 +54,7 @@ class Instance(Record):
 
     def replace(self, **changes: object) -> "Instance":
         """A copy with some fields changed."""
-        fields = {name: getattr(self, name) for name in Instance.model_fields}
-        return Instance.model_validate(fields | changes)
+        return Instance.model_validate({name: getattr(self, name) for name in _FIELDS} | changes)
 
     def moved(self, pose: Pose) -> "Instance":
         """This instance, whose frame lies at `pose`, in the parent frame."""
@@ -64,11 +64,11 @@ class Instance(Record):
 
     def touches(self, other: "Instance", gap: float) -> bool:
         """Whether the two come within `gap` of each other, seen from above."""
-        (low, high), (other_low, other_high) = self.bounds.tolist(), other.bounds.tolist()
-        if any(low[k] > other_high[k] + gap or other_low[k] > high[k] + gap for k in (0, 1)):
+        left, bottom, right, top = self._box
+        box = other._box
+        if left > box[2] + gap or bottom > box[3] + gap or box[0] > right + gap or box[1] > top + gap:
             return False
-        distances, _ = cKDTree(self.points[:, :2]).query(other.points[:, :2])
-        return bool(distances.min() <= gap)
+        return bool(covered(self.points, other.points, gap).any())
 
     def fused(self, other: "Instance") -> "Instance":
         """One instance with this one's id and what is known of both."""
@@ -82,9 +82,4 @@ class Instance(Record):
         )
 
 
-def thin_points(points: Floats) -> Floats:
-    """The first of an instance's points in each square and viewing direction, in their order."""
-    cells = np.floor(points[:, :2] / POINT_SPACING).astype(np.int64)
-    quarter = np.floor(points[:, 3] / (math.pi / 2)).astype(np.int64) % 4
-    _, first = np.unique(((cells[:, 0] << 28) + cells[:, 1]) * 4 + quarter, return_index=True)
-    return points[np.sort(first)]
+_FIELDS = tuple(Instance.model_fields)

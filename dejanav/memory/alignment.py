@@ -5,10 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from dejanav.core.arrays import Floats, kernel
+from dejanav.core.arrays import Floats, Ints, kernel
 from dejanav.core.geometry import Pose
 from dejanav.core.grid import Grid
 from dejanav.core.world import World
+from dejanav.memory.descriptors import in_front
 
 #: The coarse search tries this many headings, and positions this many cells of this size around.
 HEADINGS, SHIFTS, CELL = 90, 4, 0.15
@@ -32,11 +33,19 @@ class Chart:
         return spread(points, 0.1)
 
     @cached_property
+    def fronts(self) -> tuple[Floats, Ints]:
+        """Spots on the floor right in front of the objects, and the index of each one's object."""
+        objects = self.world.objects
+        points = np.vstack([np.empty((0, 4)), *(item.points for item in objects)])
+        owners = np.repeat(np.arange(len(objects)), [len(item.points) for item in objects])
+        return in_front(points, 0.25), owners
+
+    @cached_property
     def _fitness(self) -> tuple[Grid, Floats]:
         """A coarse grid that rewards points near obstacles and penalizes those on open floor."""
         grid = self.grid
-        coarse = Grid.unknown(CELL).covering(grid.corners)
-        centers = coarse.points(np.moveaxis(np.indices(coarse.shape), 0, -1))
+        coarse = Grid.unknown(CELL).covering(grid.corners, margin=(2 * SHIFTS + 2) * CELL)
+        centers = coarse.centers()
         gaps = grid.sample(grid.clearance, centers, outside=0.5)
         near = np.exp(-((gaps / 0.25) ** 2))
         open_floor = (grid.sample(grid.evidence, centers) < 0) & (gaps > 0.3)
@@ -73,19 +82,29 @@ def spread(points: Floats, spacing: float) -> Floats:
 
 @kernel
 def _search(fitness: Floats, points: Floats, x: float, y: float, best: Floats) -> None:
-    side = 2 * SHIFTS + 1
-    scores = np.empty((side, side), dtype=np.float32)
+    side = 2 * SHIFTS
+    rows, columns = fitness.shape
+    flat, scores = fitness.ravel(), np.empty((side, side), dtype=np.float32)
+    corners = np.empty(len(points), dtype=np.uint64)
     best[0] = -np.inf
     for heading in range(HEADINGS):
         yaw = heading * 2 * math.pi / HEADINGS
-        cos, sin = math.cos(yaw), math.sin(yaw)
-        scores.fill(0)
+        cos, sin, count = math.cos(yaw), math.sin(yaw), 0
         for k in range(len(points)):
-            column = math.floor(x + cos * points[k, 0] - sin * points[k, 1]) - SHIFTS
-            row = math.floor(y + sin * points[k, 0] + cos * points[k, 1]) - SHIFTS
-            for i in range(max(-row, 0), min(side, fitness.shape[0] - row)):
-                for j in range(max(-column, 0), min(side, fitness.shape[1] - column)):
-                    scores[i, j] += fitness[np.uint32(row + i), np.uint32(column + j)]
+            column = x + cos * points[k, 0] - sin * points[k, 1] - SHIFTS
+            row = y + sin * points[k, 0] + cos * points[k, 1] - SHIFTS
+            if 0 <= row < rows - side and 0 <= column < columns - side:
+                corners[count] = int(row) * columns + int(column)
+                count += 1
+        for i in range(side):
+            # Eight sums in eight variables stay in registers.
+            a = b = c = d = e = f = g = h = np.float32(0)
+            for k in range(count):
+                line = flat[corners[k] + np.uint64(i * columns) :]
+                a, b, c, d = a + line[0], b + line[1], c + line[2], d + line[3]
+                e, f, g, h = e + line[4], f + line[5], g + line[6], h + line[7]
+            for j, total in enumerate((a, b, c, d, e, f, g, h)):
+                scores[i, j] = total
         for i in range(side):
             for j in range(side):
                 if scores[i, j] > best[0]:

@@ -9,10 +9,10 @@ import zlib
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from dejanav.core.arrays import Floats
 from dejanav.core.objects import Instance
+from dejanav.core.points import nearest
 from dejanav.core.sight import cast, in_sight
 from dejanav.core.world import World
 
@@ -31,15 +31,14 @@ def describe(world: World, spots: Floats) -> Floats:
 
 def visible_distances(world: World, spots: Floats) -> Floats:
     """Spots × objects: the distance to each object, or inf if it is hidden or out of range."""
-    distances = np.full((len(spots), len(world.objects)), np.inf)
-    for column, item in enumerate(world.objects):
-        near = np.flatnonzero(np.abs(spots - item.position[:2]).max(axis=1) < RANGE + 1)
-        gaps = cdist(spots[near], item.points[:, :2])
-        ends = in_front(item.points[gaps.argmin(axis=1)], 0.12)
-        seen = in_sight(world.grid, world.grid.walls, spots[near], ends, short=0.05)
-        distances[near[seen], column] = gaps.min(axis=1)[seen]
-    distances[distances > RANGE] = np.inf
-    return distances
+    if not world.objects:
+        return np.empty((len(spots), 0))
+    points = np.concatenate([item.points for item in world.objects])
+    index, distances, _ = nearest(spots, points, np.cumsum([len(o.points) for o in world.objects]))
+    seen = distances <= RANGE
+    ends = in_front(points[index[seen]], 0.12)
+    seen[seen] = in_sight(world.grid, world.grid.walls, spots[seen.nonzero()[0]], ends, short=0.05)
+    return np.where(seen, distances, np.inf)
 
 
 def in_front(points: Floats, distance: float) -> Floats:
@@ -51,7 +50,7 @@ def in_front(points: Floats, distance: float) -> Floats:
 def _objects_around(world: World, spots: Floats) -> Floats:
     """Categories by distance ring, hashed so that any name has a place."""
     rings = np.exp(-(((visible_distances(world, spots)[..., None] - _RINGS) / 1.1) ** 2))
-    counts = np.einsum("sor,ob->srb", rings, _signatures(world.objects)).reshape(len(spots), -1)
+    counts = (rings.transpose(0, 2, 1) @ _signatures(world.objects)).reshape(len(spots), -1)
     return np.asarray(np.sign(counts) * np.sqrt(np.abs(counts)))
 
 

@@ -3,11 +3,11 @@
 from collections import defaultdict
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from dejanav.core.geometry import Pose
 from dejanav.core.grid import Grid
 from dejanav.core.objects import Instance
+from dejanav.core.points import covered
 from dejanav.core.world import World
 
 #: Objects of one category, from two visits, that come this close are the same.
@@ -60,10 +60,9 @@ class Overlay:
         for old in self._by_category[item.category]:
             if item.touches(old, SAME_OBJECT):
                 # Where both saw the object, the newer points stand, so errors do not pile up.
-                near = cdist(old.points[:, :2], item.points[:, :2]) < SAME_OBJECT
-                alike = np.cos(old.points[:, 3:] - item.points[:, 3]) > 0.7
+                renewed = covered(old.points, item.points, SAME_OBJECT, alike=0.7)
                 open_floor = grid.sample(grid.clearance, old.points) > 0.3
-                stale = (near & alike).any(axis=1) | (open_floor & (old.points[:, 2] < 0.5))
+                stale = renewed | (open_floor & (old.points[:, 2] < 0.5))
                 fused = fused.fused(old.replace(points=old.points[~stale]))
                 olds.append(old.id)
         return item, fused, olds

@@ -1,14 +1,12 @@
 """Weighing the evidence that two maps, at a given pose, show the same place."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from dejanav.core.geometry import Pose
-from dejanav.core.objects import Instance
-from dejanav.core.world import World
 from dejanav.memory.alignment import Chart
-from dejanav.memory.descriptors import in_front
 
 #: Meters from the other map's obstacles within which a point agrees, and past which it conflicts.
 AGREE, CONFLICT = 0.11, 0.2
@@ -56,12 +54,8 @@ def compare(live: Chart, stored: Chart, pose: Pose) -> Evidence:
         if own.category == other.category and own.touches(other, 0.12)
     ]
     found, found_back = {a for a, _ in pairs}, {b for _, b in pairs}
-    missing = sum(_is_missed(o, stored.world, Pose()) for a, o in enumerate(ours) if a not in found)
-    missing += sum(
-        _is_missed(o, live.world, pose.inverse())
-        for b, o in enumerate(theirs)
-        if b not in found_back
-    )
+    missing = len(_expected(live, stored, pose) - found)
+    missing += len(_expected(stored, live, pose.inverse()) - found_back)
     return Evidence(
         agreeing=min(agreeing, agreeing_back),
         conflicting=conflicting + conflicting_back,
@@ -89,12 +83,11 @@ def _outline(source: Chart, other: Chart, pose: Pose) -> tuple[float, float]:
     return 0.1 * int(agreeing.sum()), 0.1 * int(conflicting.sum())
 
 
-def _is_missed(item: Instance, world: World, pose: Pose) -> bool:
-    """Whether a map shows the floor right in front of the object, and so should have it."""
-    if np.linalg.norm(item.extent) < SMALL or item.belief < 0.9:
-        return False
-    grid, spots = world.grid, pose.apply(in_front(item.points, 0.25))
-    looked = grid.sample(grid.evidence, spots) < 0
+def _expected(source: Chart, other: Chart, pose: Pose) -> set[int]:
+    """The objects of one map that the other should have, as it shows the floor in front of them."""
+    (fronts, owners), grid, objects = source.fronts, other.grid, source.world.objects
+    spots = pose.apply(fronts)
     # Floor seen from so near that the view was steep says nothing of what hangs high above it.
-    looked &= grid.sample(grid.height, spots) <= 20
-    return bool(looked.mean() > 0.6)
+    looked = (grid.sample(grid.evidence, spots) < 0) & (grid.sample(grid.height, spots) <= 20)
+    shown = np.flatnonzero(np.bincount(owners, looked) > 0.6 * np.bincount(owners)).tolist()
+    return {k for k in shown if math.hypot(*objects[k].extent) >= SMALL and objects[k].belief >= 0.9}

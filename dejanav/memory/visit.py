@@ -63,7 +63,7 @@ class Visit:
         world = World(grid=self._world.grid.cropped(), objects=objects)
         live = Chart(world)
         self._retest(live)
-        for spot in spread(lay_places(world.grid), 4.0)[:24]:
+        for spot in spread(lay_places(world.grid), 5.0)[:12]:
             self._look_up(live, spot)
 
         with store.transaction(write=True):

@@ -92,8 +92,8 @@ class SimTruth:
                 core = footprint.buffer(-0.04)
                 inner = footprint.centroid if core.is_empty else core
                 sights = shapely.shortest_line(shapely.points(spots[near]), inner)
-                for line in (lines, sights):
-                    good[self._walls.query(line, predicate="crosses")[0]] = False
+                good[self._walls.query(lines, predicate="crosses")[0]] = False
+                good[self._walls.query(sights, predicate="intersects")[0]] = False
                 counts[near[good]] = True
         return counts
 

@@ -35,10 +35,13 @@ class Cells:
         lengths = ((sweep.clear != UNSEEN) * np.arange(sweep.clear.shape[1])).max(axis=1) * STEP
         angles = (np.arange(len(lengths)) + 0.5) * sweep.spacing
         rim = sensor.apply(np.column_stack([lengths * np.cos(angles), lengths * np.sin(angles)]))
-        extent = np.vstack([rim, hits[:, :2], sensor[:2]])
+        backdrop = pose.apply(sweep.backdrop)
+        extent = np.vstack([rim, hits[:, :2], backdrop[:, :2], sensor[:2]])
         box = np.array([extent.min(axis=0), extent.max(axis=0)])
         grid = self._grid = self._grid.covering(box, margin=0.3, slack=2.0)
 
+        unseen = grid.sample(grid.evidence, backdrop) >= 0
+        hits = np.vstack([hits, backdrop[unseen]])
         cells = grid.cells(hits)
         place = np.array([*(np.array(sensor[:2]) - grid.origin), sensor.yaw, grid.resolution])
         view = np.array([sweep.spacing, sweep.level, sweep.rise, body.height, spare_others])

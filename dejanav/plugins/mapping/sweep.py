@@ -6,12 +6,14 @@ from functools import lru_cache
 
 import numpy as np
 
-from dejanav import Body, Camera, Floats, Ints, Laser, Pose, kernel, projection
+from dejanav import Body, Camera, Floats, Ints, Laser, Mask, Pose, kernel, projection
 
 #: In `Sweep.clear`, a spot that the sensor did not see.
 UNSEEN = 255
 #: The length of one step of `Sweep.clear`, in meters.
 STEP = 0.04
+#: A surface seen above the robot both below and above this height is taken to reach the floor.
+WALL_LEVEL = 1.5
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class Sweep:
     clear: Ints
     #: Obstacles in the robot's way: x, y and the height of their top.
     hits: Floats
+    #: The same for surfaces that rise from behind an obstacle, such as a wall behind a sofa.
+    backdrop: Floats
     #: The highest ray starts at `level` and rises by `rise` per meter.
     level: float
     rise: float
@@ -50,6 +54,7 @@ def laser_sweep(ranges: Floats, laser: Laser) -> Sweep:
         spacing=laser.spacing,
         clear=np.where(steps < lengths[:, None], np.uint8(level), np.uint8(UNSEEN)),
         hits=hits,
+        backdrop=np.empty((0, 3)),
         level=math.inf,
         rise=0.0,
     )
@@ -72,11 +77,13 @@ def depth_sweep(depth: Floats, camera: Camera, body: Body) -> Sweep:
     clear = np.empty(shadow.shape, dtype=np.uint8)
     _cast_shadows(shadow, reach, lowest, heights, clear)
 
-    found = ~np.isnan(hits[..., 0])
-    points = hits[found] + (camera.mount.x, camera.mount.y, 0)
-    points[:, 2] = tops[found]
+    def points(bins: Mask) -> Floats:
+        return np.column_stack([hits[bins][:, :2] + (camera.mount.x, camera.mount.y), tops[bins]])
+
+    found = hits[..., 2] < np.inf
+    hidden = (clear == UNSEEN) & (hits[..., 2] == np.inf) & (tops >= WALL_LEVEL)
     origin = Pose(camera.mount.x, camera.mount.y, fan.first)
-    return Sweep(origin, fan.spacing, clear, points, camera.mount.z, fan.rise)
+    return Sweep(origin, fan.spacing, clear, points(found), points(hidden), camera.mount.z, fan.rise)
 
 
 @dataclass(frozen=True)
@@ -140,6 +147,10 @@ def _bin_pixels(
             hits[sector, step, 0] = rays[pixel, 0] * value
             hits[sector, step, 1] = rays[pixel, 1] * value
             hits[sector, step, 2] = distance
+        elif roof < z < WALL_LEVEL and not hits[sector, step, 2] < np.inf:
+            hits[sector, step, 0] = rays[pixel, 0] * value
+            hits[sector, step, 1] = rays[pixel, 1] * value
+            hits[sector, step, 2] = np.inf
 
 
 @kernel

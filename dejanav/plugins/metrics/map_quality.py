@@ -21,8 +21,7 @@ class MapQuality(Metric):
         true = trace.truth.grid
         own = trace.world.grid if trace.world else Grid.unknown(true.resolution)
         true = true.covering(trace.trajectory[0].apply(own.cropped().corners))
-        centers = true.points(np.moveaxis(np.indices(true.shape), 0, -1))
-        belief = own.sample(own.evidence, trace.trajectory[0].inverse().apply(centers))
+        belief = own.sample(own.evidence, true.centers(trace.trajectory[0].inverse()))
 
         side = 2 * self.options.tolerance + 1
         near_free = ndimage.maximum_filter(true.free, side)

@@ -3,8 +3,9 @@
 import math
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
-from dejanav import Body, Floats, Grid, Move, Pose, Steps
+from dejanav import Body, Floats, Grid, Mask, Move, Pose, Steps
 from dejanav.plugins.navigation.route import Route
 
 #: What one turn is worth, in meters of path.
@@ -56,7 +57,8 @@ class Stepper:
         onward += self._risk(first[:, None], strides, obstacles, least) + route.remaining(second)
         onward += self._staleness(second)
         near = route.remaining(first)
-        arrived = _within(first, route.target.points, route.target.tolerance)
+        goals, tolerance = route.target.points, route.target.tolerance
+        arrived = _within(first, goals[_within(goals, here[None], stride + tolerance)], tolerance)
         cost += np.where(arrived, 0, np.maximum(onward.min(axis=1), near - 0.1).clip(max=1e4))
         cost += self._staleness(first)
         for x, y, yaw in self._blocked:
@@ -93,5 +95,5 @@ def _obstacles_near(grid: Grid, pose: Pose, reach: float) -> Floats:
     return grid.points(np.argwhere(grid.occupied[low[0] : high[0] + 1, low[1] : high[1] + 1]) + low)
 
 
-def _within(points: Floats, goals: Floats, tolerance: float) -> Floats:
-    return np.asarray(np.linalg.norm(points[:, None] - goals, axis=-1).min(axis=1) <= tolerance)
+def _within(points: Floats, goals: Floats, tolerance: float) -> Mask:
+    return np.asarray((cdist(points, goals) <= tolerance).any(axis=1))
