@@ -27,6 +27,7 @@ from .core.errors import NavigationError as NavigationError
 from .core.frontiers import Frontier as Frontier
 from .core.frontiers import find_frontiers as find_frontiers
 from .core.frontiers import frontier_mask as frontier_mask
+from .core.frontiers import travel_distances as travel_distances
 from .core.frontiers import unknown_in_view as unknown_in_view
 from .core.geometry import Pose as Pose
 from .core.geometry import wrap as wrap
@@ -36,6 +37,7 @@ from .core.goals import Goal as Goal
 from .core.goals import ObjectGoal as ObjectGoal
 from .core.goals import PointGoal as PointGoal
 from .core.grid import Grid as Grid
+from .core.grid import distance_within as distance_within
 from .core.hooks import Offer as Offer
 from .core.hooks import hookimpl as hookimpl
 from .core.interfaces import Context as Context
@@ -60,6 +62,9 @@ from .core.observation import Observation as Observation
 from .core.observation import Percept as Percept
 from .core.pipeline import Pipeline as Pipeline
 from .core.pipeline import load_pipeline as load_pipeline
+from .core.planning import Plan as Plan
+from .core.planning import Planner as Planner
+from .core.planning import plan as plan
 from .core.points import thin_points as thin_points
 from .core.projection import projection as projection
 from .core.sight import cast as cast

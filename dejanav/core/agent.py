@@ -46,7 +46,8 @@ class Agent:
             if stage is not None:
                 rng = np.random.default_rng([seed, number])
                 stage.reset(Context(body, goal, rng, self._vocabulary))
-        self._pursuit = pursue(Context(body, goal, np.random.default_rng(seed), self._vocabulary))
+        context = Context(body, goal, np.random.default_rng(seed), self._vocabulary)
+        self._pursuit = pursue(context, waypoints="waypoints" in pipeline.gives)
 
     def step(self, observation: Observation) -> Action:
         """Sense, map, remember, decide."""
@@ -84,7 +85,9 @@ class Agent:
                 source = exploration
                 target = self._call(exploration.choose, Target | None, situation)
             if target is None:
-                return self._pursuit.exhausted()
+                if ending := self._pursuit.exhausted():
+                    return ending
+                continue
             if isinstance(target, Move | Stop):
                 return target
             try:

@@ -94,3 +94,12 @@ class Body(_Part):
     camera: Camera | None = Camera()
     laser: Laser | None = None
     drive: Steps | Velocities = Field(Steps(), discriminator="kind")
+
+    @property
+    def view(self) -> tuple[float, float]:
+        """The angle and range of the camera, or else of the laser."""
+        if self.camera:
+            return self.camera.fov, self.camera.max_depth
+        if self.laser:
+            return min(self.laser.beams * self.laser.spacing, math.tau), self.laser.max_range
+        return math.tau, 1.0

@@ -35,17 +35,21 @@ def frontier_mask(grid: Grid, radius: float) -> Mask:
     return beside & grid.free & (grid.clearance >= min(radius - 0.025, 0.45))
 
 
+def travel_distances(grid: Grid, pose: Pose, body: Body) -> Floats:
+    """The cost in meters of driving to each cell over seen floor; inf where there is no way."""
+    cost = travel_cost(grid, body.radius, np.array(pose[:2]), unknown_cost=2.5)
+    here, reach = grid.cells(pose[:2]), math.ceil(0.3 / grid.resolution)
+    low, high = np.maximum(here - reach, 0), np.maximum(here + reach + 1, 0)
+    closed = grid.evidence == 0
+    closed[low[0] : high[0], low[1] : high[1]] = False
+    cost[closed] = np.inf
+    return march(cost, here[None])
+
+
 def find_frontiers(grid: Grid, pose: Pose, body: Body, skip: ArrayLike = ()) -> list[Frontier]:
     """The frontiers that can be reached over seen floor, nearest first, less those at `skip`."""
     grid = grid.covering(pose[:2], margin=0.3)
-    cost = travel_cost(grid, body.radius, np.array(pose[:2]), unknown_cost=2.5)
-    row, column = here = grid.cells(pose[:2])
-    closed = grid.evidence == 0
-    reach = math.ceil(0.3 / grid.resolution)
-    closed[row - reach : row + reach + 1, column - reach : column + reach + 1] = False
-    cost[closed] = np.inf
-    distances = march(cost, here[None])
-
+    distances = travel_distances(grid, pose, body)
     mask = frontier_mask(grid, body.radius) & np.isfinite(distances)
     skipped = grid.cells(np.reshape(skip, (-1, 2)))
     if len(skipped := skipped[((skipped >= 0) & (skipped < grid.shape)).all(axis=1)]):

@@ -66,7 +66,12 @@ class Instance(Record):
         """Whether the two come within `gap` of each other, seen from above."""
         left, bottom, right, top = self._box
         box = other._box
-        if left > box[2] + gap or bottom > box[3] + gap or box[0] > right + gap or box[1] > top + gap:
+        if (
+            left > box[2] + gap
+            or bottom > box[3] + gap
+            or box[0] > right + gap
+            or box[1] > top + gap
+        ):
             return False
         return bool(covered(self.points, other.points, gap).any())
 

@@ -33,7 +33,9 @@ class Layout(BaseModel):
     end_to_end: Any = None
     metrics: list[Any] = Field([], description="Metric plugins, beside the standard fields")
     vocabulary: dict[str, list[str] | str] = Field({}, description="Names and their synonyms")
-    max_steps: int = Field(500, ge=0, description="The length of an episode; 0 for no limit")
+    max_steps: int | None = Field(
+        None, ge=0, description="0 for no limit. Default: 500, or 5000 under velocity control"
+    )
 
 
 class Pipeline:
@@ -77,7 +79,8 @@ class Pipeline:
             self.vocabulary = Vocabulary(synonyms)
         except InputError as error:
             raise document.error(("vocabulary",), str(error)) from error
-        self.max_steps = layout.max_steps
+        usual = 5000 if "velocities" in self.gives else 500
+        self.max_steps = usual if layout.max_steps is None else layout.max_steps
         self.resolved |= {
             "metrics": [settings for _, settings in metrics],
             "vocabulary": synonyms,

@@ -90,4 +90,6 @@ def _expected(source: Chart, other: Chart, pose: Pose) -> set[int]:
     # Floor seen from so near that the view was steep says nothing of what hangs high above it.
     looked = (grid.sample(grid.evidence, spots) < 0) & (grid.sample(grid.height, spots) <= 20)
     shown = np.flatnonzero(np.bincount(owners, looked) > 0.6 * np.bincount(owners)).tolist()
-    return {k for k in shown if math.hypot(*objects[k].extent) >= SMALL and objects[k].belief >= 0.9}
+    return {
+        k for k in shown if math.hypot(*objects[k].extent) >= SMALL and objects[k].belief >= 0.9
+    }

@@ -1,7 +1,7 @@
 # Simulator labels, frontier exploration and a lasting memory.
 environment:  {use: sim, noise: none}
 perception:   {use: labels}
-localization: {use: odometry}
+localization: {use: slam}
 mapping:      {use: occupancy, resolution: 0.05}
 memory:       {use: abstract-model}
 exploration:  {use: frontier}

@@ -5,14 +5,24 @@ from dejanav import Offer, hookimpl
 _BUILT_IN = {
     "environment": {"sim": "environments.sim:Sim"},
     "perception": {"labels": "perception.labels:LabelPerception"},
-    "localization": {"odometry": "localization.odometry:Odometry"},
+    "localization": {
+        "odometry": "localization.odometry:Odometry",
+        "slam": "localization.slam:Slam",
+    },
     "mapping": {"occupancy": "mapping.occupancy:OccupancyMapper"},
     "memory": {"abstract-model": "memory.abstract_model:AbstractModelMemory"},
     "exploration": {
+        "bayesian": "exploration.bayesian:BayesianExploration",
+        "poi": "exploration.interest:PointsOfInterest",
         "fallback": "exploration.fallback:Fallback",
         "frontier": "exploration.frontier:FrontierExploration",
     },
-    "navigation": {"fmm": "navigation.fmm:FastMarching"},
+    "navigation": {
+        "astar": "navigation.planned:AStar",
+        "dijkstra": "navigation.planned:Dijkstra",
+        "fmm": "navigation.planned:FastMarching",
+        "rollout": "navigation.planned:TrajectoryRollout",
+    },
     "end_to_end": {"random": "end_to_end.random_walk:RandomWalk"},
     "task": {
         "area": "tasks.standard:AreaTask",

@@ -18,8 +18,7 @@ from dejanav import (
     frontier_mask,
     unknown_in_view,
 )
-
-_COMPASS = np.arange(72) * math.tau / 72
+from dejanav.plugins.exploration.glances import COMPASS, Glances
 
 
 class FrontierExploration(Exploration):
@@ -47,56 +46,29 @@ class FrontierExploration(Exploration):
         self._frontier: Frontier | None = None
         self._chosen_from = (0.0, 0.0)
         self._spent: list[Floats] = [np.empty((0, 2))]
-        self._glance: Target | None = None
-        self._glances: list[tuple[float, float, float]] = []
+        self._glances = Glances(context.body, self.options.glance_area)
 
     def choose(self, situation: Situation) -> Target | None:
-        self._glance = self._glance or self._worthwhile_glance(situation)
-        if self._glance:
-            return self._glance
+        if glance := self._glances.choose(situation):
+            return glance
         if not self._still_open(situation):
             self._frontier, self._chosen_from = self._pick(situation), situation.pose[:2]
             self._target = self._frontier and Target.at(*self._frontier.center, tolerance=0.3)
         return self._target
 
     def finished(self, target: Target, failure: Failure | None) -> None:
-        if target is self._glance:
-            self._glance = None
+        if target is self._glances.target:
+            self._glances.target = None
         elif self._frontier:
             self._spent.append(self._frontier.points)
             self._frontier = None
-
-    def _range(self) -> float:
-        body = self.context.body
-        return body.camera.max_depth if body.camera else body.laser.max_range if body.laser else 3
-
-    def _worthwhile_glance(self, situation: Situation) -> Target | None:
-        """A turn toward unknown space that is in sight from here: it costs no distance."""
-        camera, pose = self.context.body.camera, situation.pose
-        if camera is None:
-            return None
-        per_radian = unknown_in_view(
-            situation.world.grid, pose[:2], pose.yaw + _COMPASS, 0.8 * camera.max_depth
-        )
-        turns = np.angle(np.exp(1j * _COMPASS))
-        per_radian[np.abs(turns) < camera.fov / 2] = 0
-        for x, y, yaw in self._glances:
-            if pose.distance((x, y)) < 0.4:
-                per_radian[np.cos(pose.yaw + _COMPASS - yaw) > math.cos(camera.fov / 2.5)] = 0
-        covered = np.cos(_COMPASS[:, None] - _COMPASS) > math.cos(camera.fov / 2)
-        areas = covered @ per_radian * _COMPASS[1]
-        worth = areas / (0.5 + np.abs(turns) / math.pi)
-        best = int(worth.argmax())
-        if worth[best] < self.options.glance_area or abs(turns[best]) < 0.3:
-            return None
-        self._glances = [*self._glances[-12:], (pose.x, pose.y, pose.yaw + turns[best])]
-        return Target.look(pose, float(turns[best]))
 
     def _still_open(self, situation: Situation) -> bool:
         if self._frontier is None:
             return False
         grid = situation.world.grid
-        if self.options.choice != "random" and situation.pose.distance(self._chosen_from) > 1.5:
+        far = situation.pose.distance(self._chosen_from) > max(1.5, self._frontier.distance / 3)
+        if far and self.options.choice != "random":
             return False
         left = grid.sample(frontier_mask(grid, self.context.body.radius), self._frontier.points)
         return bool(left.mean() > 0.5)
@@ -107,7 +79,10 @@ class FrontierExploration(Exploration):
         if not frontiers:
             return None
         centers = np.array([frontier.center for frontier in frontiers])
-        areas = unknown_in_view(grid, centers, _COMPASS, 0.7 * self._range()).mean(1) * math.tau
+        areas = (
+            unknown_in_view(grid, centers, COMPASS, 0.7 * self.context.body.view[1]).mean(1)
+            * math.tau
+        )
         distances = np.array([frontier.distance for frontier in frontiers])
         # A little for turning, so that the robot keeps to its course between equal choices.
         distances += [0.25 * abs(pose.bearing(center)) for center in centers]

@@ -23,7 +23,7 @@ class _Frame:
     pose: Pose
     collided: bool
     depth: Sweep | None = None
-    laser: Sweep | None = None
+    ranges: Floats | None = None
     nearest: Floats | None = None
     sightings: list[Sighting] | None = None
 
@@ -67,7 +67,7 @@ class OccupancyMapper(Mapper):
             if sensor != "laser":
                 frame.depth = depth_sweep(observation.depth, body.camera, body)
         if observation.ranges is not None and body.laser and sensor != "depth":
-            frame.laser = laser_sweep(observation.ranges, body.laser)
+            frame.ranges = observation.ranges.copy()
         return frame
 
     def _keep(self, frame: _Frame) -> None:
@@ -90,8 +90,9 @@ class OccupancyMapper(Mapper):
 
     def _add_cells(self, frame: _Frame) -> None:
         body = self.context.body
-        if frame.laser:
-            self._cells.add_sweep(frame.pose, frame.laser, body, spare_others=bool(frame.depth))
+        if frame.ranges is not None and body.laser:
+            sweep = laser_sweep(frame.ranges, body.laser)
+            self._cells.add_sweep(frame.pose, sweep, body, spare_others=bool(frame.depth))
         if frame.depth:
             self._cells.add_sweep(frame.pose, frame.depth, body)
         self._cells.add_footprint(frame.pose, body)

@@ -83,7 +83,9 @@ def depth_sweep(depth: Floats, camera: Camera, body: Body) -> Sweep:
     found = hits[..., 2] < np.inf
     hidden = (clear == UNSEEN) & (hits[..., 2] == np.inf) & (tops >= WALL_LEVEL)
     origin = Pose(camera.mount.x, camera.mount.y, fan.first)
-    return Sweep(origin, fan.spacing, clear, points(found), points(hidden), camera.mount.z, fan.rise)
+    return Sweep(
+        origin, fan.spacing, clear, points(found), points(hidden), camera.mount.z, fan.rise
+    )
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,21 @@
 """A cost-to-go field toward one target, and the test of whether it still holds."""
 
 import math
+from functools import cached_property
 
 import numpy as np
+from scipy.spatial import cKDTree
 
 from dejanav import (
     Body,
-    Failure,
     Floats,
     Grid,
-    NavigationError,
+    Planner,
     Pose,
     Target,
-    descend,
+    distance_within,
     march,
+    plan,
     travel_cost,
 )
 
@@ -21,9 +23,13 @@ from dejanav import (
 class Route:
     """The plan made on one map. `avoid` holds further points to treat as obstacles."""
 
-    def __init__(self, grid: Grid, pose: Pose, target: Target, body: Body, avoid: Floats) -> None:
+    def __init__(
+        self, grid: Grid, pose: Pose, target: Target, body: Body, avoid: Floats, planner: Planner
+    ) -> None:
         self.target, self._radius = target, body.radius
-        grid = grid.covering(np.vstack([target.points, pose[:2]]), margin=1.0)
+        # With open space all around, a way may also lead round the outside of what is mapped.
+        extent = np.vstack([target.points, pose[:2], grid.corners])
+        grid = grid.covering(extent, margin=body.radius + 0.3)
         cost = travel_cost(grid, body.radius, np.array(pose[:2]), target.unknown_cost)
         for cell in grid.cells(avoid):
             low = np.maximum(cell - math.ceil(0.1 / grid.resolution), 0)
@@ -31,21 +37,31 @@ class Route:
             cost[low[0] : high[0], low[1] : high[1]] *= 30
 
         start = grid.cells(pose[:2])
-        if not np.isfinite(cost[tuple(start)]):
-            raise NavigationError(Failure.START_BLOCKED)
         reach = math.floor(target.tolerance / grid.resolution)
         offsets = np.indices((2 * reach + 1,) * 2).reshape(2, -1).T - reach
         offsets = offsets[np.hypot(*offsets.T) <= max(target.tolerance / grid.resolution - 1.2, 0)]
         seeds = (grid.cells(target.points)[:, None] + offsets).reshape(-1, 2)
-        if not np.isfinite(grid.sample(cost, grid.points(seeds), outside=np.inf)).any():
-            raise NavigationError(Failure.GOAL_BLOCKED)
-        self._total = march(cost, seeds, until=start, beyond=1.5)
-        if not np.isfinite(self._total[tuple(start)]):
-            raise NavigationError(Failure.UNREACHABLE)
-        self._grid = grid
+        found = plan(cost, start, seeds, planner, beyond=1.5 * (planner == "fmm"))
+        self._grid, self._total = grid, found.remaining
+        if planner != "fmm":
+            # A controller needs a smooth cost on both sides of the path, not only along it.
+            on_path = np.zeros(grid.shape, dtype=bool)
+            on_path[tuple(found.path.T)] = True
+            cost[distance_within(on_path, grid.resolution, 1.0) > 0.9] = np.inf
+            self._total = march(cost, seeds)
         #: The way to the target, as points a cell apart.
-        self.path = grid.points(descend(self._total, start))
+        self.path = grid.points(found.path)
         self._clearance = grid.sample(grid.clearance, self.path, outside=np.inf)
+
+    @cached_property
+    def goals(self) -> cKDTree:
+        """The target's points, for nearest-neighbor queries."""
+        return cKDTree(self.target.points)
+
+    def ahead(self, pose: Pose, meters: float) -> Floats:
+        """The point of the path this far past the robot."""
+        rest = self.path[np.linalg.norm(self.path - pose[:2], axis=1).argmin() :]
+        return np.asarray(rest[: round(meters / self._grid.resolution) + 1][-1])
 
     def holds(self, grid: Grid, pose: Pose) -> bool:
         """Whether the robot is still on the path, and nothing new stands in it."""
@@ -68,3 +84,9 @@ class Route:
         total = (np.where(known, values, 0) * weights).sum(axis=-1)
         weight = (known * weights).sum(axis=-1)
         return np.where(weight > 0.2, total / np.maximum(weight, 1e-9), np.inf)
+
+
+def obstacles_near(grid: Grid, pose: Pose, reach: float) -> Floats:
+    """The centers of the occupied cells in a square around a pose."""
+    low, high = grid.cells(np.array(pose[:2]) + [[-reach], [reach]]).clip(min=0)
+    return grid.points(np.argwhere(grid.occupied[low[0] : high[0] + 1, low[1] : high[1] + 1]) + low)

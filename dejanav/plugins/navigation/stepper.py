@@ -5,8 +5,8 @@ import math
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from dejanav import Body, Floats, Grid, Mask, Move, Pose, Steps
-from dejanav.plugins.navigation.route import Route
+from dejanav import Body, Floats, Grid, Mask, Move, Observation, Pose, Steps
+from dejanav.plugins.navigation.route import Route, obstacles_near
 
 #: What one turn is worth, in meters of path.
 TURN_COST = 0.03
@@ -23,9 +23,10 @@ class Stepper:
         self._trail = np.empty((0, 2))
         self._turning = 0
 
-    def bumped(self, pose: Pose) -> None:
-        """A stride from this pose was blocked."""
-        self._blocked = np.vstack([self._blocked[-63:], pose])
+    def sense(self, observation: Observation, pose: Pose) -> None:
+        """Note a stride that was blocked."""
+        if observation.collided:
+            self._blocked = np.vstack([self._blocked[-63:], pose])
 
     def face(self, pose: Pose, point: tuple[float, float]) -> Move | None:
         """The turn toward a point; None once it is as straight ahead as turns allow."""
@@ -40,7 +41,7 @@ class Stepper:
         headings = pose.yaw + turns * self._drive.turn
         strides = stride * np.column_stack([np.cos(headings), np.sin(headings)])
         here = np.array(pose[:2])
-        obstacles = _obstacles_near(grid, pose, 2 * stride + self._radius + 0.1)
+        obstacles = obstacles_near(grid, pose, 2 * stride + self._radius + 0.1)
         room = np.linalg.norm(obstacles - here, axis=1).min(initial=np.inf)
         least = min(self._radius - 0.02, room - 0.005)
 
@@ -88,11 +89,6 @@ class Stepper:
         """A cost for coming back to where the robot just was, which breaks oscillations."""
         gaps = np.linalg.norm(points[..., None, :] - self._trail, axis=-1)
         return np.asarray(0.15 * (gaps < 0.3 * self._drive.forward).sum(axis=-1))
-
-
-def _obstacles_near(grid: Grid, pose: Pose, reach: float) -> Floats:
-    low, high = grid.cells(np.array(pose[:2]) + [[-reach], [reach]]).clip(min=0)
-    return grid.points(np.argwhere(grid.occupied[low[0] : high[0] + 1, low[1] : high[1] + 1]) + low)
 
 
 def _within(points: Floats, goals: Floats, tolerance: float) -> Mask:

@@ -1,0 +1,4 @@
+# Exploration by expected information, and no memory.
+extends: default
+memory: none
+exploration: {use: bayesian}

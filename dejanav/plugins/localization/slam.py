@@ -1,0 +1,134 @@
+"""Scan matching with a pose graph and loop closure."""
+
+import math
+from collections import deque
+from collections.abc import Set
+
+import numpy as np
+from pydantic import Field
+
+from dejanav import Context, Estimate, Floats, Localization, Observation, Pose
+from dejanav.plugins.localization.keyframes import Keyframe, find_closure, submap, tempered
+from dejanav.plugins.localization.matching import Fit, Reference
+from dejanav.plugins.localization.pose_graph import Edge, in_frame, optimize
+from dejanav.plugins.localization.scans import Scan, scan_of
+
+#: Odometry is taken as exact until scans disagree with it by this much, in meters and radians.
+EXACT = (0.006, 0.003)
+
+
+class Slam(Localization):
+    """Corrects odometry by matching laser scans or depth images, and closes loops."""
+
+    class Options(Localization.Options):
+        keyframe_step: float = Field(0.18, gt=0, description="Meters or radians between keyframes")
+        close_loops: bool = Field(True, description="Without this, it only matches recent scans")
+        min_correction: float = Field(
+            0.08, ge=0, description="Meters that a closure must move some pose to be applied"
+        )
+
+    options: Options
+
+    def needs(self) -> Set[str]:
+        return {"odometry", "depth|laser"}
+
+    def reset(self, context: Context) -> None:
+        super().reset(context)
+        # A narrow view needs more frames to make up a recognizable piece of the map.
+        self._span, self._recent = (3, 10) if context.body.laser else (8, 16)
+        self._frames: list[Keyframe] = []
+        self._edges: list[Edge] = []
+        self._odometry = Pose()
+        self._disagreements: deque[bool] = deque(maxlen=6)
+        self._exact = True
+        self._closed_at = 0.0
+        self._optimized_at = 0
+        self._unsettled = False
+
+    def locate(self, observation: Observation) -> Estimate:
+        motion = self._odometry.to(observation.odometry)
+        pose = observation.odometry if self._exact else self._frames[-1].pose.compose(motion)
+        moved = max(Pose().distance(motion), abs(motion.yaw))
+        if self._frames and moved < self.options.keyframe_step:
+            return Estimate(pose=pose)
+        if (scan := scan_of(observation, self.context.body)) is None:
+            return Estimate(pose=pose)
+        self._odometry = observation.odometry
+        if not self._frames:
+            self._frames.append(Keyframe(observation.time, pose, scan, 0.0))
+            return Estimate(pose=pose)
+
+        last = self._frames[-1]
+        prior = _odometry_information(motion)
+        fit = self._track(scan, pose, prior)
+        if self._exact:
+            self._judge_odometry(pose, fit)
+        if not self._exact:
+            pose = fit.pose
+        information = in_frame(tempered(fit.information) + prior, last.pose.yaw)
+        count = len(self._frames)
+        self._edges.append(Edge(count - 1, count, last.pose.to(pose), information))
+        self._frames.append(Keyframe(observation.time, pose, scan, last.travelled + moved))
+        if self._exact or not self.options.close_loops or not self._close_loop():
+            return Estimate(pose=pose)
+        corrections = {frame.time: frame.pose for frame in self._frames}
+        return Estimate(pose=self._frames[-1].pose, corrections=corrections)
+
+    def _track(self, scan: Scan, predicted: Pose, prior: Floats) -> Fit:
+        """Match against the recent keyframes; search wider if odometry's guess fits badly."""
+        reference = Reference(submap(self._frames[-self._recent :]))
+        fit = reference.align(scan, predicted, predicted, prior)
+        if fit.share < 0.75 and self.context.body.laser and len(scan) > 20:
+            rough, _ = reference.search(scan, predicted, 0.6, 0.5)
+            other = reference.align(scan, rough, rough, prior)
+            if other.inliers > 1.15 * fit.inliers + 3:
+                return other
+        return fit
+
+    def _judge_odometry(self, predicted: Pose, fit: Fit) -> None:
+        if fit.inliers < 15:
+            return
+        error = predicted.to(fit.pose)
+        size = max(Pose().distance(error) / EXACT[0], abs(error.yaw) / EXACT[1])
+        self._disagreements.append(size > 1)
+        blatant = size > 4 and fit.share > 0.4 and len(self._frames) < 4
+        self._exact = sum(self._disagreements) < 4 and not blatant
+
+    def _close_loop(self) -> bool:
+        """Whether the keyframes' poses were changed."""
+        frames = self._frames
+        if len(frames) % max(self._span // 2, 2):
+            return False
+        drift = min(0.3 + 0.03 * (frames[-1].travelled - self._closed_at), 4.0)
+        edge = find_closure(frames, self._recent, self._span, drift)
+        surprise = 0.0
+        if edge:
+            self._edges.append(edge)
+            error = frames[edge.start].pose.compose(edge.motion).to(frames[-1].pose)
+            surprise = Pose().distance(error) + 3 * abs(error.yaw)
+            self._unsettled |= surprise > self.options.min_correction
+            if surprise < 0.3:
+                self._closed_at = frames[-1].travelled
+        # Each correction has the map rebuilt, so small ones grow rarer as the map grows.
+        due = surprise >= 0.3 or len(frames) >= 1.1 * self._optimized_at
+        if not (self._unsettled and due):
+            return False
+
+        before = np.array([frame.pose for frame in frames])
+        after, weights = optimize(before, self._edges)
+        if edge and weights[-1] > 0.25:
+            self._closed_at = frames[-1].travelled
+        self._edges = [e for e, weight in zip(self._edges, weights, strict=True) if weight > 0.02]
+        self._unsettled, self._optimized_at = False, len(frames)
+        shifts = np.linalg.norm((after - before) * (1, 1, 3), axis=1)
+        if shifts.max() < self.options.min_correction:
+            return False
+        for frame, (x, y, yaw) in zip(frames, after.tolist(), strict=True):
+            frame.pose = Pose(x, y, math.remainder(yaw, math.tau))
+        return True
+
+
+def _odometry_information(motion: Pose) -> Floats:
+    distance, turn = Pose().distance(motion), abs(motion.yaw)
+    position, heading = 0.02 + 0.08 * distance + 0.02 * turn, 0.015 + 0.05 * (distance + turn)
+    return np.diag(np.array([position, position, heading]) ** -2.0)

@@ -1,0 +1,112 @@
+"""Navigation by a planner and a controller that suits the robot's drive."""
+
+from collections.abc import Set
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from dejanav import (
+    Context,
+    Failure,
+    Motion,
+    Navigation,
+    NavigationError,
+    Planner,
+    Pose,
+    Situation,
+    Steps,
+    Target,
+)
+from dejanav.plugins.navigation.rollout import Rollout
+from dejanav.plugins.navigation.route import Route
+from dejanav.plugins.navigation.stepper import Stepper
+
+
+class FastMarching(Navigation):
+    """Plans by fast marching, and finds another way when bumps or circling stop its progress."""
+
+    class Options(Navigation.Options):
+        patience: float = Field(24, ge=5, description="Seconds without progress before a detour")
+        detours: int = Field(3, ge=0, description="Detours at one spot before giving up")
+        horizon: float = Field(1.2, ge=0.3, le=5, description="Seconds that a rollout looks ahead")
+
+    options: Options
+    planner: ClassVar[Planner] = "fmm"
+
+    def needs(self) -> Set[str]:
+        return {"map", "steps|velocities"}
+
+    def reset(self, context: Context) -> None:
+        super().reset(context)
+        body, drive = context.body, context.body.drive
+        self._controller = (
+            Stepper(body, drive)
+            if isinstance(drive, Steps)
+            else Rollout(body, drive, self.options.horizon)
+        )
+        #: The plan being followed.
+        self.route: Route | None = None
+        self._avoid = np.empty((0, 2))
+        self._anchor, self._since, self._detours = Pose(), np.inf, 0
+
+    def drive(self, situation: Situation, target: Target) -> Motion | None:
+        pose, grid = situation.pose, situation.world.grid
+        self._controller.sense(situation.observation, pose)
+        if not len(target.points):
+            raise NavigationError(Failure.NO_GOAL)
+        tolerance = max(target.tolerance, 0.75 * grid.resolution)
+        if np.linalg.norm(target.points - pose[:2], axis=1).min() <= tolerance:
+            return self._controller.face(pose, target.face) if target.face else None
+
+        self._watch_progress(pose, situation.observation.time)
+        route = self.route
+        if route is None or route.target is not target or not route.holds(grid, pose):
+            self.route = None
+            body = self.context.body
+            route = self.route = Route(grid, pose, target, body, self._avoid, self._planner())
+        if (motion := self._controller.follow(grid, pose, route)) is None:
+            raise NavigationError(Failure.START_BLOCKED)
+        return motion
+
+    def _planner(self) -> Planner:
+        return self.planner
+
+    def _watch_progress(self, pose: Pose, time: float) -> None:
+        if pose.distance(self._anchor) > 0.7 or time < self._since:
+            self._anchor, self._since, self._detours = pose, time, 0
+        if time - self._since > self.options.patience:
+            self._since, self._detours = time, self._detours + 1
+            if self.route:
+                self._avoid = np.vstack([self._avoid[-63:], self.route.ahead(pose, 0.3)])
+            self.route = None
+            if self._detours > self.options.detours:
+                self._detours = 0
+                raise NavigationError(Failure.STUCK)
+
+
+class AStar(FastMarching):
+    """Plans by A* on the 8-connected grid."""
+
+    planner = "astar"
+
+
+class Dijkstra(FastMarching):
+    """Plans by Dijkstra's algorithm on the 8-connected grid."""
+
+    planner = "dijkstra"
+
+
+class TrajectoryRollout(FastMarching):
+    """Velocity commands by trajectory rollout, along the path of any of the planners."""
+
+    class Options(FastMarching.Options):
+        planner: Planner = Field("dijkstra", description="What finds the path")
+
+    options: Options
+
+    def needs(self) -> Set[str]:
+        return {"map", "velocities"}
+
+    def _planner(self) -> Planner:
+        return self.options.planner
