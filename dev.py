@@ -1,8 +1,8 @@
 """Set up ``.venv`` beside this file, then run the demo, the tests or any dejanav command in it.
 
-    python dev.py demo
-    python dev.py test [PYTEST ARGUMENTS]
-    python dev.py run default --out runs/first
+python dev.py demo
+python dev.py test [PYTEST ARGUMENTS]
+python dev.py run default --out runs/first
 """
 
 import hashlib

@@ -1,5 +1,7 @@
 from .authoring.conformance import assert_conforms as assert_conforms
 from .authoring.conformance import check_plugin as check_plugin
+from .bags.replaying import replay as replay
+from .bags.sensors import Topics as Topics
 from .core.actions import Action as Action
 from .core.actions import Motion as Motion
 from .core.actions import Move as Move

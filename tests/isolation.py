@@ -6,7 +6,11 @@ import subprocess
 
 import pytest
 
-_PREFIX = ["unshare", "--net", *(["--map-root-user"] if os.name == "posix" and os.geteuid() else [])]
+_PREFIX = [
+    "unshare",
+    "--net",
+    *(["--map-root-user"] if os.name == "posix" and os.geteuid() else []),
+]
 _ENVIRONMENT = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "RAY_USAGE_STATS_ENABLED": "0"}
 
 

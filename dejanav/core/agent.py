@@ -9,6 +9,7 @@ import numpy as np
 
 from dejanav.core.actions import Action, Move, Stop, Velocity
 from dejanav.core.errors import NavigationError
+from dejanav.core.geometry import Pose
 from dejanav.core.goals import Goal
 from dejanav.core.grid import Grid
 from dejanav.core.interfaces import Context, Exploration, Navigation, Stage
@@ -36,9 +37,10 @@ class Agent:
         self.seconds: defaultdict[str, float] = defaultdict(float)
         #: What the last step was decided on, and what memory said in it.
         self.situation: Situation | None = None
+        self.estimate = Estimate(pose=Pose())
         self.recollection: Recollection | None = None
 
-        body = pipeline.environment.body
+        body = pipeline.body
         stages = (self._perception, self._localization, self._mapping, self._memory)
         for number, stage in enumerate(
             (*stages, self._exploration, self._navigation, self._end_to_end)
@@ -50,29 +52,33 @@ class Agent:
         self._pursuit = pursue(context, waypoints="waypoints" in pipeline.gives)
 
     def step(self, observation: Observation) -> Action:
-        """Sense, map, remember, decide."""
+        """Sense, then decide."""
+        situation = self.sense(observation)
+        if self._end_to_end:
+            return self._call(self._end_to_end.act, Action, situation)
+        assert self._exploration is not None
+        assert self._navigation is not None
+        return self._decide(situation, self._exploration, self._navigation)
+
+    def sense(self, observation: Observation) -> Situation:
+        """Perceive, localize, map and remember."""
         percept: Percept | None = None
         if self._perception:
             percept = self._call(self._perception.detect, Percept | None, observation)
             percept = percept and self._in_our_words(percept)
-        estimate: Estimate = self._call(self._localization.locate, Estimate, observation)
+        self.estimate = estimate = self._call(self._localization.locate, Estimate, observation)
         if self._mapping:
-            world: World = self._call(self._mapping.update, World, observation, estimate, percept)
+            world = self._call(self._mapping.update, World, observation, estimate, percept)
         else:
             world = World(grid=Grid.unknown(0.05))
         if self._memory:
-            self.recollection = self._call(
-                self._memory.recall, Recollection, observation, estimate, world
-            )
+            recall = self._memory.recall
+            self.recollection = self._call(recall, Recollection, observation, estimate, world)
             world = self.recollection.world
         self.situation = Situation(
             observation=observation, pose=estimate.pose, world=world, percept=percept
         )
-        if self._end_to_end:
-            return self._call(self._end_to_end.act, Action, self.situation)
-        assert self._exploration is not None
-        assert self._navigation is not None
-        return self._decide(self.situation, self._exploration, self._navigation)
+        return self.situation
 
     def _decide(
         self, situation: Situation, exploration: Exploration, navigation: Navigation

@@ -8,6 +8,13 @@ from pathlib import Path
 from dejanav.core.errors import InputError
 
 MB = 2**20
+OTHER_OUT = "nothing was changed; choose another --out"
+
+
+def require_unused(path: Path) -> None:
+    """Refuse a path unless it is new, or a folder with at most hidden files."""
+    if path.is_file() or (path.is_dir() and any(path.glob("[!.]*"))):
+        raise InputError(f"{path}: already exists and holds other files; {OTHER_OUT}")
 
 
 def read_bytes(path: Path, limit: int) -> bytes:

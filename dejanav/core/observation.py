@@ -58,3 +58,12 @@ class Estimate(Record):
 
     pose: Pose
     corrections: Mapping[float, Pose] = {}
+
+    def corrected(self, poses: Mapping[float, Pose]) -> dict[float, Pose]:
+        """Earlier poses, given in order of their time, after this estimate's corrections."""
+        shift, moved = Pose(), {}
+        for time, pose in poses.items():
+            if time in self.corrections:
+                shift = self.corrections[time].compose(pose.inverse())
+            moved[time] = shift.compose(pose)
+        return moved

@@ -1,6 +1,7 @@
 """A pipeline: one plugin for each stage, checked against each other."""
 
 from collections.abc import Set
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -8,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from dejanav.core import interfaces as kinds
 from dejanav.core.assembly import Assembler, option_error
+from dejanav.core.body import Body
 from dejanav.core.composing import Overrides, compose
 from dejanav.core.documents import Document, Keys
 from dejanav.core.errors import InputError
@@ -38,10 +40,20 @@ class Layout(BaseModel):
     )
 
 
+@dataclass(frozen=True)
+class Robot:
+    """A body and what it gives, for a pipeline that is fed observations from outside."""
+
+    body: Body
+    gives: Set[str]
+
+
 class Pipeline:
     """The configured plugins of one agent and its environment. Get one from `load_pipeline`."""
 
-    def __init__(self, document: Document, name: str, host: Host | None = None) -> None:
+    def __init__(
+        self, document: Document, name: str, host: Host | None = None, robot: Robot | None = None
+    ) -> None:
         self.name = name
         self.host = host or installed_host()
         self._document = document
@@ -58,7 +70,11 @@ class Pipeline:
         self.gives: set[str] = set()
         self._plugins: list[kinds.Plugin] = []
 
-        self.environment = self._required(kinds.Environment)  # type: ignore[type-abstract]
+        if robot is None:
+            self.environment = self._required(kinds.Environment)  # type: ignore[type-abstract]
+        else:
+            self.gives |= robot.gives
+        self._robot = robot
         self.perception: kinds.Perception | None = self._stage("perception")
         self.localization = self._required(kinds.Localization)  # type: ignore[type-abstract]
         self.mapping: kinds.Mapper | None = self._stage("mapping")
@@ -86,6 +102,11 @@ class Pipeline:
             "vocabulary": synonyms,
             "max_steps": self.max_steps,
         }
+
+    @property
+    def body(self) -> Body:
+        """The robot's description."""
+        return (self._robot or self.environment).body
 
     @property
     def versions(self) -> dict[str, str]:

@@ -3,10 +3,10 @@
 from contextlib import closing
 from pathlib import Path
 
+from dejanav.core.files import require_unused
 from dejanav.core.pipeline import load_pipeline
 from dejanav.experiments.analysis import Analysis, Arm
 from dejanav.experiments.drawing import draw_episodes
-from dejanav.experiments.output import require_unused
 from dejanav.experiments.report.film import Film
 from dejanav.experiments.report.page import write_report
 from dejanav.experiments.runs import Run, RunResult

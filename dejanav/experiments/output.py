@@ -10,16 +10,8 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from dejanav.core.errors import InputError
-from dejanav.core.files import write_text
+from dejanav.core.files import OTHER_OUT, require_unused, write_text
 from dejanav.experiments.scoring import Result
-
-_ADVICE = "nothing was changed; choose another --out"
-
-
-def require_unused(path: Path) -> None:
-    """Refuse a path unless it is new, or a folder with at most hidden files."""
-    if path.is_file() or (path.is_dir() and any(path.glob("[!.]*"))):
-        raise InputError(f"{path}: already exists and holds other files; {_ADVICE}")
 
 
 class OutputFolder:
@@ -59,10 +51,10 @@ class OutputFolder:
             earlier = dict(json.loads(self._manifest.read_bytes()))
             run_id = str(earlier.pop("id"))
         except (OSError, ValueError, TypeError, KeyError) as error:
-            raise InputError(f"{self._manifest}: is not one of dejanav's; {_ADVICE}") from error
+            raise InputError(f"{self._manifest}: is not one of dejanav's; {OTHER_OUT}") from error
         if difference := _difference(earlier, self._configuration):
             raise InputError(
-                f"{self.path}: holds a run whose configuration differs in {difference}; {_ADVICE}"
+                f"{self.path}: holds a run whose configuration differs in {difference}; {OTHER_OUT}"
             )
         return run_id
 

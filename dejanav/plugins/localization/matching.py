@@ -13,7 +13,7 @@ from dejanav.plugins.localization.scans import Scan
 #: Opposite normals count as twice this many meters apart, which keeps a wall's two sides apart.
 NORMAL_WEIGHT = 0.2
 #: Neighboring points share their errors, so only one in this many counts as information.
-REDUNDANCY = 6.0
+REDUNDANCY = 1.5
 CELL = 0.1
 
 
@@ -53,8 +53,8 @@ class Reference:
             near &= (normals * moved.normals.conj()).real > 0.8
             errors = ((moved.points - self.scan.points[index]) * normals.conj()).real
             sigmas = np.hypot(scan.sigmas, self.scan.sigmas[index])
-            good = near & (np.abs(errors) < 2 * sigmas + 0.02)
-            weights = near / (1 + (errors / (0.7 * sigmas + slack)) ** 2) ** 2
+            good = near & (np.abs(errors) < 2 * sigmas + 0.03)
+            weights = near / (1 + (errors / (2 * sigmas + slack)) ** 2) ** 2
             arms = (moved.points - complex(pose.x, pose.y)).conj() * normals
             jacobian = np.column_stack([normals.real, normals.imag, arms.imag])
             keep, rank = _observable(jacobian, weights)
@@ -112,7 +112,7 @@ def _observable(jacobian: Floats, weights: Floats) -> tuple[Floats, int]:
     scale = np.array([1, 1, 1 / 1.5])
     scaled = jacobian * scale
     strengths, axes = np.linalg.eigh((scaled.T * weights) @ scaled)
-    strong = axes[:, strengths > 1.5 + 0.012 * weights.sum()]
+    strong = axes[:, strengths > 0.3 + 0.003 * weights.sum()]
     return scale[:, None] * (strong @ strong.T) / scale, strong.shape[1]
 
 

@@ -9,7 +9,7 @@ from scipy import ndimage
 from dejanav import Body, Camera, Floats, Laser, Mask, Observation, Pose, projection
 
 #: Points closer together than this, in meters, add nothing.
-SPACING = 0.07
+SPACING = 0.06
 MAX_RANGE = 30.0
 
 Complex = NDArray[np.complex128]
@@ -82,7 +82,7 @@ def _from_depth(depth: Floats, camera: Camera) -> Scan:
     upright = np.abs(flat[1] - flat[2]) < 0.4 * np.abs(points[1, ..., 2] - points[2, ..., 2])
     valid = valid.all(axis=0) & upright & (heights > 0.08) & (heights < 2.0)
     offsets = flat.mean(axis=0)
-    sigmas = 0.015 + 0.002 * np.abs(offsets) ** 2
+    sigmas = 0.005 + 0.001 * np.abs(offsets) ** 2
     normals, valid = _line_normals(offsets, valid, 9, 0.002 + 0.0017 * np.abs(offsets) ** 2)
     origin = complex(camera.mount.x, camera.mount.y)
     return Scan(offsets[valid] + origin, normals[valid], sigmas[valid]).thinned()

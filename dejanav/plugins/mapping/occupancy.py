@@ -1,6 +1,6 @@
 """The occupancy and semantic mapper."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Set
 from dataclasses import dataclass
 from typing import Literal
 
@@ -49,7 +49,7 @@ class OccupancyMapper(Mapper):
         self, observation: Observation, estimate: Estimate, percept: Percept | None
     ) -> World:
         if estimate.corrections:
-            self._correct(estimate.corrections)
+            self._correct(estimate)
         frame = self._digest(observation, estimate.pose)
         self._keep(frame)
         self._add_cells(frame)
@@ -107,13 +107,11 @@ class OccupancyMapper(Mapper):
         if frame.nearest is not None and (camera := self.context.body.camera):
             self._instances.unlearn(frame.pose, frame.time, frame.nearest, camera)
 
-    def _correct(self, corrections: Mapping[float, Pose]) -> None:
+    def _correct(self, estimate: Estimate) -> None:
         """Move the kept frames, and build the map again from them."""
-        shift = Pose()
+        poses = estimate.corrected({frame.time: frame.pose for frame in self._frames})
         self._cells, self._instances = Cells(self.options.resolution), Instances()
         for frame in self._frames:
-            if frame.time in corrections:
-                shift = corrections[frame.time].compose(frame.pose.inverse())
-            frame.pose = shift.compose(frame.pose)
+            frame.pose = poses[frame.time]
             self._add_cells(frame)
             self._add_objects(frame)

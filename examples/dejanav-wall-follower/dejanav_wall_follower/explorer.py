@@ -23,7 +23,9 @@ class WallFollower(Exploration):
         if self._target is None:
             pose = situation.pose
             frontiers = find_frontiers(situation.world.grid, pose, self.context.body, self._tried)
-            close = [f for f in frontiers if f.distance < self.options.horizon and len(f.points) > 8]
+            close = [
+                f for f in frontiers if f.distance < self.options.horizon and len(f.points) > 8
+            ]
             if close:
                 frontier = max(close, key=lambda f: pose.bearing(f.center))
                 self._tried = np.vstack([self._tried, frontier.points])

@@ -1,0 +1,3 @@
+# What `dejanav replay` runs. The bag takes the place of the environment, and has no labels.
+extends: default
+perception: none
