@@ -53,6 +53,9 @@ from .core.interfaces import Metric as Metric
 from .core.interfaces import Navigation as Navigation
 from .core.interfaces import Perception as Perception
 from .core.interfaces import Task as Task
+from .core.looking import doubted as doubted
+from .core.looking import nearest_depths as nearest_depths
+from .core.looking import views_of as views_of
 from .core.marching import descend as descend
 from .core.marching import march as march
 from .core.marching import travel_cost as travel_cost
@@ -82,7 +85,10 @@ from .experiments.comparing import compare as compare
 from .experiments.drawing import draw_episodes as draw_episodes
 from .experiments.episodes import read_episodes as read_episodes
 from .experiments.episodes import write_episodes as write_episodes
+from .experiments.report.graphs import model_picture as model_picture
 from .experiments.running import run as run
 from .experiments.runs import RunResult as RunResult
+from .memory.exchange import export_models as export_models
+from .memory.exchange import import_models as import_models
 from .memory.model import AbstractModel as AbstractModel
 from .memory.store import Store as Store

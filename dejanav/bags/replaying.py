@@ -20,6 +20,8 @@ from dejanav.core.goals import ExploreGoal
 from dejanav.core.pipeline import Pipeline, Robot
 from dejanav.core.ros_map import write_map
 
+CHECKPOINT_READINGS = 2000
+
 
 def replay(
     bag: str | Path,
@@ -47,7 +49,7 @@ def replay(
             stages.memory.open(Path(store) if store else out / "memory", writable=True)
         began, agent = time.perf_counter(), Agent(stages, ExploreGoal())
         poses: dict[float, Pose] = {}
-        relocalized_at = None
+        relocalized_at, receipt = None, uuid.uuid4().hex
         for step, observation in enumerate(recording.observations()):
             situation = agent.sense(observation)
             if agent.estimate.corrections:
@@ -57,6 +59,8 @@ def replay(
             relocalized_at = (
                 None if not known else step if relocalized_at is None else relocalized_at
             )
+            if stages.memory and step % CHECKPOINT_READINGS == CHECKPOINT_READINGS - 1:
+                stages.memory.checkpoint(receipt)
             if progress:
                 progress(step + 1, recording.count)
         recollection = agent.recollection
@@ -72,7 +76,7 @@ def replay(
         summary = {
             "readings": len(poses),
             "sensors": sorted(recording.sensors),
-            "model": stages.memory.commit(uuid.uuid4().hex) if stages.memory else None,
+            "model": stages.memory.commit(receipt) if stages.memory else None,
             "recognized": recollection and recollection.model,
             "relocalized_at": relocalized_at,
             "recorded_seconds": recording.stamps[-1] - recording.stamps[0],

@@ -3,19 +3,22 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
 
 from dejanav.core.actions import Action, Move, Stop, Velocity
+from dejanav.core.body import Steps
 from dejanav.core.errors import NavigationError
 from dejanav.core.geometry import Pose
-from dejanav.core.goals import Goal
+from dejanav.core.goals import Goal, PointGoal
 from dejanav.core.grid import Grid
 from dejanav.core.interfaces import Context, Exploration, Navigation, Stage
 from dejanav.core.observation import Estimate, Observation, Percept
 from dejanav.core.pipeline import Pipeline
 from dejanav.core.pursuit import Pursuit, pursue
+from dejanav.core.search import Search
 from dejanav.core.world import Recollection, Situation, Target, World
 
 #: Targets tried within one step before the agent waits for the next.
@@ -40,20 +43,24 @@ class Agent:
         self.estimate = Estimate(pose=Pose())
         self.recollection: Recollection | None = None
 
-        body = pipeline.body
-        stages = (self._perception, self._localization, self._mapping, self._memory)
-        for number, stage in enumerate(
-            (*stages, self._exploration, self._navigation, self._end_to_end)
-        ):
-            if stage is not None:
-                rng = np.random.default_rng([seed, number])
-                stage.reset(Context(body, goal, rng, self._vocabulary))
-        context = Context(body, goal, np.random.default_rng(seed), self._vocabulary)
-        self._pursuit = pursue(context, waypoints="waypoints" in pipeline.gives)
+        self._own = World(grid=Grid.unknown(0.05))
+        self._waypoints = "waypoints" in pipeline.gives
+        self._context = Context(pipeline.body, goal, np.random.default_rng(seed), self._vocabulary)
+        self._reset(self._perception, self._localization, self._mapping, self._memory)
+        self._begin_deciding()
 
     def step(self, observation: Observation) -> Action:
         """Sense, then decide."""
         situation = self.sense(observation)
+        if self.estimate.status == "doubtful":
+            drive = self._context.body.drive
+            return (
+                Move.LEFT if isinstance(drive, Steps) else Velocity(angular=drive.max_angular / 2)
+            )
+        if self.estimate.status == "restarted":
+            if isinstance(self._context.goal, PointGoal):
+                return Stop.UNREACHABLE  # The point was given relative to a start that is lost.
+            self._begin_deciding()
         if self._end_to_end:
             return self._call(self._end_to_end.act, Action, situation)
         assert self._exploration is not None
@@ -68,9 +75,8 @@ class Agent:
             percept = percept and self._in_our_words(percept)
         self.estimate = estimate = self._call(self._localization.locate, Estimate, observation)
         if self._mapping:
-            world = self._call(self._mapping.update, World, observation, estimate, percept)
-        else:
-            world = World(grid=Grid.unknown(0.05))
+            self._own = self._call(self._mapping.update, World, observation, estimate, percept)
+        world = self._own
         if self._memory:
             recall = self._memory.recall
             self.recollection = self._call(recall, Recollection, observation, estimate, world)
@@ -89,7 +95,11 @@ class Agent:
             target = self._pursuit.choose(situation)
             if target is None:
                 source = exploration
-                target = self._call(exploration.choose, Target | None, situation)
+                view = self._search.view(situation, self._own, self.recollection)
+                target = self._call(exploration.choose, Target | None, view)
+            if target is None and self._search.widen(self.recollection):
+                self._reset(exploration)
+                continue
             if target is None:
                 if ending := self._pursuit.exhausted():
                     return ending
@@ -105,6 +115,15 @@ class Agent:
                 return motion
             source.finished(target, None)
         return Move.WAIT
+
+    def _begin_deciding(self) -> None:
+        self._reset(self._exploration, self._navigation, self._end_to_end)
+        self._pursuit, self._search = pursue(self._context, self._waypoints), Search(self._context)
+
+    def _reset(self, *stages: Stage | None) -> None:
+        for stage, rng in zip(stages, self._context.rng.spawn(len(stages)), strict=True):
+            if stage is not None:
+                stage.reset(replace(self._context, rng=rng))
 
     def _in_our_words(self, percept: Percept) -> Percept:
         detections = [

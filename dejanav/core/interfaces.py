@@ -151,6 +151,9 @@ class Memory(Stage):
     def recall(self, observation: Observation, estimate: Estimate, world: World) -> Recollection:
         """Take in this step's map, and return it merged with whatever is recognized."""
 
+    def checkpoint(self, receipt: str) -> None:
+        """Save the unfinished episode, if the plugin can. Called after `reset`, and now and then."""
+
     @abstractmethod
     def commit(self, receipt: str) -> int | None:
         """Store the episode under `receipt`, all or nothing; return the model it ended in."""

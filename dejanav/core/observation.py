@@ -1,7 +1,7 @@
 """What a robot senses in one step, and what perception and localization make of it."""
 
 from collections.abc import Mapping
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,10 +54,15 @@ class Estimate(Record):
 
     After a loop closure, `corrections` gives new poses for earlier observations, by their time.
     An observation that is not listed moves rigidly with the latest listed one before it.
+
+    While the sensors contradict the map, `status` is "doubtful": the agent turns on the spot, and
+    nothing is mapped. It is "restarted" for one step if the robot was carried off: earlier poses
+    then say nothing about this one, and the map begins anew.
     """
 
     pose: Pose
     corrections: Mapping[float, Pose] = {}
+    status: Literal["tracking", "doubtful", "restarted"] = "tracking"
 
     def corrected(self, poses: Mapping[float, Pose]) -> dict[float, Pose]:
         """Earlier poses, given in order of their time, after this estimate's corrections."""

@@ -1,5 +1,6 @@
 """What the agent believes about its surroundings, and where it means to go."""
 
+from collections.abc import Mapping
 from typing import Annotated
 
 import numpy as np
@@ -10,6 +11,9 @@ from dejanav.core.geometry import Pose
 from dejanav.core.grid import Grid
 from dejanav.core.objects import Instance
 from dejanav.core.observation import Observation, Percept
+from dejanav.core.points import nearest
+from dejanav.core.sight import in_sight
+from dejanav.core.vocabulary import ROOM_SIGNS
 
 
 class World(Record):
@@ -17,6 +21,27 @@ class World(Record):
 
     grid: Grid
     objects: tuple[Instance, ...] = ()
+    perceived_at: float | None = Field(None, description="The time of this step's percept, if any")
+    affinities: Mapping[str, float] = Field(
+        {}, description="By category and room type: the log of how much likelier it makes the goal"
+    )
+
+    def promise(self, spots: Floats) -> Floats:
+        """For each spot, the mean affinity of the objects in sight of it and of their room's type."""
+        objects = [item for item in self.objects if item.category in self.affinities]
+        if not objects:
+            return np.zeros(len(spots))
+        points = np.concatenate([item.points for item in objects])
+        index, gaps, _ = nearest(spots, points, np.cumsum([len(item.points) for item in objects]))
+        seen = gaps < 4.0
+        starts = spots[seen.nonzero()[0]]
+        seen[seen] = in_sight(self.grid, self.grid.walls, starts, points[index[seen]], short=0.15)
+        values = []
+        for item in objects:
+            rooms = [room for room, signs in ROOM_SIGNS.items() if item.category in signs]
+            values.append(np.mean([self.affinities.get(n, 0) for n in (item.category, *rooms)]))
+        weights = seen * np.exp(-gaps / 2)
+        return np.asarray(weights @ values / (weights.sum(axis=1) + 0.3))
 
     def semantic(self, category: str) -> Mask:
         """One channel of the semantic map: the grid's cells that hold this category."""
@@ -34,6 +59,9 @@ class Recollection(Record):
     world: World = Field(description="This episode's map, merged with all that is remembered")
     model: int | None = Field(None, description="The stored model that the robot is in")
     pose: Pose | None = Field(None, description="The robot's pose in that model's frame")
+    vanished: frozenset[str] = Field(
+        frozenset(), description="Categories that are no longer where they were remembered"
+    )
 
 
 class Situation(Record):

@@ -88,7 +88,7 @@ class RayWorkers:
                 folder = store
                 if Store.exists(store):
                     with Store(store) as opened:
-                        opened.copy_to(folder := Path(temporary))
+                        opened.backup(folder := Path(temporary))
                 files = [path for path in folder.rglob("*") if path.is_file()]
                 self._stores[store] = [store / path.relative_to(folder) for path in files]
                 for name, path in zip(self._stores[store], files, strict=True):

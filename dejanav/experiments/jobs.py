@@ -56,7 +56,7 @@ class Workshop:
             if result["id"] == episode.id and (model := memory.committed(receipt)) is not None:
                 return result | {"model": model}
 
-        result = player.play(episode)
+        result = player.play(episode, receipt)
         if memory and result["error"] is None:
             if setup.pending:
                 write_text(setup.pending, json.dumps(result))

@@ -24,11 +24,15 @@ from dejanav.experiments.scoring import Result, blank_result, score
 
 log = logging.getLogger(__name__)
 
+#: A long episode is saved this often, by the robot's clock. A discrete step takes a second.
+CHECKPOINT_SECONDS = 200
+
 
 @dataclass
 class _Log:
     """What has happened so far in an episode."""
 
+    receipt: str | None
     trajectory: list[Pose] = field(default_factory=list)
     coverage: list[float] = field(default_factory=list)
     collisions: int = 0
@@ -87,9 +91,12 @@ class Player:
         rng = np.random.default_rng(episode_seeds(episode, self._seed)[0])
         return goal, pipeline.environment.start(episode, rng, pipeline.vocabulary)
 
-    def play(self, episode: Episode) -> Result:
-        """Run an episode to its end. An exception ends it with the outcome "error"."""
-        result, events = blank_result(episode), _Log()
+    def play(self, episode: Episode, receipt: str | None = None) -> Result:
+        """Run an episode to its end. An exception ends it with the outcome "error".
+
+        With a `receipt`, memory is checkpointed under it as the episode goes on.
+        """
+        result, events = blank_result(episode), _Log(receipt)
         goal: Goal | None = None
         try:
             began = time.perf_counter()
@@ -120,8 +127,12 @@ class Player:
         self._hooks.dejanav_episode_started(episode=episode, truth=truth)
         told = as_told(goal, truth.pose, pipeline)
         agent = events.agent = Agent(pipeline, told, episode_seeds(episode, self._seed)[1])
+        save_at = 0.0
         for step in range(pipeline.max_steps) if pipeline.max_steps else itertools.count():
             began = time.perf_counter()
+            if pipeline.memory and events.receipt and observation.time >= save_at:
+                pipeline.memory.checkpoint(events.receipt)
+                save_at = observation.time + CHECKPOINT_SECONDS
             action = agent.step(observation)
             events.agent_seconds += time.perf_counter() - began
             if agent.recollection is None or agent.recollection.model is None:

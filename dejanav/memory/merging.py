@@ -4,7 +4,6 @@ from collections import defaultdict
 
 import numpy as np
 
-from dejanav.core.geometry import Pose
 from dejanav.core.grid import Grid
 from dejanav.core.objects import Instance
 from dejanav.core.points import covered
@@ -12,46 +11,33 @@ from dejanav.core.world import World
 
 #: Objects of one category, from two visits, that come this close are the same.
 SAME_OBJECT = 0.15
-
-
-def moved(world: World, pose: Pose, resolution: float) -> World:
-    """A map whose frame lies at `pose`, in the parent frame."""
-    objects = tuple(item.moved(pose) for item in world.objects)
-    return World(grid=world.grid.moved(pose, resolution), objects=objects)
+#: Obstacles of two visits that lie this close are the same, and the stored one stands.
+SAME_OBSTACLE = 0.16
+#: Class evidence is scaled down to this total, so that a long past cannot outvote the present.
+MAX_EVIDENCE = 50.0
 
 
 class Overlay:
-    """An older map, ready to have newer ones laid over it, step after step.
-
-    Older objects get negative ids, and are left out once the floor they stood on is seen empty.
-    """
+    """An older map, ready to have newer ones laid over it, step after step."""
 
     def __init__(self, older: World) -> None:
-        self._grid = older.grid
-        self._objects = [item.replace(id=-1 - k) for k, item in enumerate(older.objects)]
+        self.grid = older.grid
+        #: By id, which must differ from all newer ones'. Their beliefs may be changed here.
+        self.objects = {item.id: item for item in older.objects}
+        #: The ids of the older objects that a newer one has confirmed.
+        self.confirmed: set[int] = set()
         self._by_category = defaultdict(list)
-        for item in self._objects:
+        for item in older.objects:
             self._by_category[item.category].append(item)
-        points = np.vstack([np.empty((0, 4)), *(item.points for item in self._objects)])
-        owners = np.repeat(np.arange(len(self._objects)), [len(o.points) for o in self._objects])
-        solid = older.grid.sample(older.grid.evidence, points) > 0
-        self._points, self._owners = points[solid], owners[solid]
         self._fused: dict[int, tuple[Instance, Instance, list[int]]] = {}
 
     def under(self, newer: World) -> World:
         """Both maps as one. They must share their frame and resolution."""
-        grid = newer.grid.over(self._grid)
-        gone = self._gone(grid)
+        grid = newer.grid.over(self.grid)
         self._fused = {item.id: self._fuse(item, grid) for item in newer.objects}
-        taken = {old for _, _, olds in self._fused.values() for old in olds}
-        kept = [item for item in self._objects if item.id not in taken and item.id not in gone]
+        self.confirmed = {old for _, _, olds in self._fused.values() for old in olds}
+        kept = [item for item in self.objects.values() if item.id not in self.confirmed]
         return World(grid=grid, objects=(*(fused for _, fused, _ in self._fused.values()), *kept))
-
-    def _gone(self, grid: Grid) -> set[int]:
-        count = len(self._objects)
-        empty = np.bincount(self._owners, grid.sample(grid.evidence, self._points) < 0, count)
-        solid = np.bincount(self._owners, minlength=count)
-        return {-1 - k for k in np.flatnonzero((empty > 0.75 * solid) & (solid >= 3)).tolist()}
 
     def _fuse(self, item: Instance, grid: Grid) -> tuple[Instance, Instance, list[int]]:
         if (known := self._fused.get(item.id)) and known[0] is item:
@@ -61,23 +47,48 @@ class Overlay:
             if item.touches(old, SAME_OBJECT):
                 # Where both saw the object, the newer points stand, so errors do not pile up.
                 renewed = covered(old.points, item.points, SAME_OBJECT, alike=0.7)
-                open_floor = grid.sample(grid.clearance, old.points) > 0.3
-                stale = renewed | (open_floor & (old.points[:, 2] < 0.5))
-                fused = fused.fused(old.replace(points=old.points[~stale]))
+                # Of an object that was nudged, the part that stood on what is now floor goes.
+                left = grid.sample(grid.clearance, old.points) > 0.12
+                left &= (old.points[:, 2] < 0.8) | (old.bounds[0, 2] < 0.5)
+                fused = fused.fused(old.replace(points=old.points[~(renewed | left)]))
                 olds.append(old.id)
         return item, fused, olds
 
 
 def merged(older: World, newer: World) -> World:
-    """One map from two in the same frame, with each object once and ids from 1."""
+    """One map from two in the same frame, with each object once and ids from 1.
+
+    Where the two nearly agree, the older grid is kept as it is. A visit's small errors therefore
+    neither thicken the walls nor move them.
+    """
+    old, new = older.grid, newer.grid
+    centers = new.centers()
+    agreed = (old.sample(old.clearance, centers, 1) <= SAME_OBSTACLE) & (
+        new.clearance <= SAME_OBSTACLE
+    )
+    state = old.sample(old.evidence, centers)
+    ignored = agreed & (np.sign(state) != np.sign(new.evidence))
+    ignored &= (state != 0) | (
+        old.sample(old.clearance, centers, 1) <= 1.5 * old.resolution
+    ) & new.free
+    evidence = np.where(ignored, np.int8(0), new.evidence)
+    calmed = Grid(
+        evidence=evidence, height=new.height, origin=new.origin, resolution=new.resolution
+    )
+
+    apart = tuple(item.replace(id=-1 - k) for k, item in enumerate(older.objects))
+    both = Overlay(World(grid=old, objects=apart)).under(World(grid=calmed, objects=newer.objects))
     objects: list[Instance] = []
-    for item in Overlay(older).under(newer).objects:
+    for item in both.objects:
         for other in [o for o in objects if o.category == item.category]:
             if other.touches(item, 0.01):
                 objects = [o for o in objects if o is not other]
-                evidence = dict(other.evidence)
-                evidence |= {k: max(v, evidence.get(k, 0)) for k, v in item.evidence.items()}
-                item = other.fused(item).replace(evidence=evidence)
+                item = other.fused(item)
         objects.append(item)
-    numbered = tuple(item.replace(id=number) for number, item in enumerate(objects, 1))
-    return World(grid=newer.grid.over(older.grid).cropped(), objects=numbered)
+    numbered = [item.replace(id=k, evidence=_bounded(item)) for k, item in enumerate(objects, 1)]
+    return World(grid=both.grid.cropped(), objects=tuple(numbered))
+
+
+def _bounded(item: Instance) -> dict[str, float]:
+    scale = min(MAX_EVIDENCE / max(sum(item.evidence.values()), 1e-9), 1.0)
+    return {name: round(score * scale, 3) for name, score in item.evidence.items()}

@@ -1,6 +1,7 @@
 """The abstract model of one floor: a scene graph, grounded in an occupancy grid."""
 
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ from dejanav.core.arrays import Floats
 from dejanav.core.grid import Grid
 from dejanav.core.objects import Instance
 from dejanav.core.sight import in_sight
+from dejanav.core.vocabulary import ROOM_SIGNS
 from dejanav.core.world import World
 from dejanav.memory.descriptors import describe, visible_distances
 
@@ -20,23 +22,48 @@ from dejanav.memory.descriptors import describe, visible_distances
 PLACE_SPACING = 1.0
 #: Floor this far from all walls is the inside of a room, not a doorway.
 ROOM_CORE = 0.8
+#: A model keeps this many former places of each category.
+HISTORY = 20
+
+
+@dataclass(frozen=True)
+class Departure:
+    """Where an object was until a visit found it gone. Times are Unix times."""
+
+    category: str
+    x: float
+    y: float
+    z: float
+    last_seen: float
+    missed: float
 
 
 @dataclass(frozen=True)
 class AbstractModel:
     """`graph` is a networkx multigraph whose nodes are named like "room/2".
 
-    Every node has `kind`, `x` and `y`. A room also has `area`, a place `descriptor`, and an object
+    Every node has `kind`, `x` and `y`. A room also has `area` and `type`, a place `descriptor`, and an object
     `instance`, whose `last_seen` is Unix time. An edge's key is its relation: "connected", "in",
     "visible_from", "on" or "near".
     """
 
     grid: Grid
     graph: nx.MultiDiGraph
+    history: tuple[Departure, ...] = ()
 
     def nodes(self, kind: str) -> Iterator[tuple[str, dict[str, Any]]]:
         """The names and attributes of the rooms, the places or the objects."""
         return ((name, data) for name, data in self.graph.nodes(data=True) if data["kind"] == kind)
+
+    def room_of(self, node: str) -> str | None:
+        """The room that a place or an object is in."""
+        edges = self.graph.out_edges(node, keys=True)
+        return next((room for _, room, relation in edges if relation == "in"), None)
+
+
+def number_of(node: str) -> int:
+    """The number in a node's name."""
+    return int(node.rpartition("/")[2])
 
 
 def object_node(instance: Instance) -> dict[str, Any]:
@@ -45,16 +72,21 @@ def object_node(instance: Instance) -> dict[str, Any]:
     return {"kind": "object", "x": x, "y": y, "instance": instance}
 
 
-def abstract(world: World) -> AbstractModel:
+def abstract(world: World, history: Iterable[Departure] = ()) -> AbstractModel:
     """Derive rooms, places and their relations from a map."""
-    graph = nx.MultiDiGraph()
+    graph, kept = nx.MultiDiGraph(), defaultdict(list)
+    for departure in sorted(history, key=lambda departure: departure.missed):
+        kept[departure.category].append(departure)
+    model = AbstractModel(
+        world.grid, graph, tuple(d for past in kept.values() for d in past[-HISTORY:])
+    )
     spots = lay_places(world.grid)
     places = [f"place/{number}" for number in range(len(spots))]
     objects = [f"object/{item.id}" for item in world.objects]
     for name, item in zip(objects, world.objects, strict=True):
         graph.add_node(name, **object_node(item))
     if not places:
-        return AbstractModel(world.grid, graph)
+        return model
     for name, (x, y), vector in zip(places, spots.tolist(), describe(world, spots), strict=True):
         graph.add_node(name, kind="place", x=x, y=y, descriptor=vector)
 
@@ -76,7 +108,8 @@ def abstract(world: World) -> AbstractModel:
         if nearest:
             graph.add_edge(name, rooms[nearest[0]], "in")
     _relate_objects(graph, objects, world)
-    return AbstractModel(world.grid, graph)
+    _name_rooms(model)
+    return model
 
 
 def lay_places(grid: Grid) -> Floats:
@@ -116,6 +149,19 @@ def _rooms(grid: Grid, spots: Floats, ways: nx.Graph) -> list[str]:
             ]
     _, numbers = np.unique(list(owner.values()), return_inverse=True)
     return [f"room/{number}" for number in numbers]
+
+
+def _name_rooms(model: AbstractModel) -> None:
+    """Give each room the type that most of its furniture points to; desks stand anywhere."""
+    votes: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
+    for name, node in model.nodes("object"):
+        for kind, signs in ROOM_SIGNS.items():
+            votes[model.room_of(name)][kind] += (node["instance"].category in signs) * (
+                1 if kind == "office" else 3
+            )
+    for name, room in model.nodes("room"):
+        ranked = (+votes[name]).most_common(1)
+        room["type"] = ranked[0][0] if ranked else None
 
 
 def _relate_objects(graph: nx.MultiDiGraph, names: list[str], world: World) -> None:

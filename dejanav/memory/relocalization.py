@@ -10,35 +10,84 @@ from dejanav.core.geometry import Pose
 from dejanav.memory.alignment import Chart, spread
 from dejanav.memory.descriptors import describe
 from dejanav.memory.index import PlaceIndex
-from dejanav.memory.verification import Evidence, compare, outline_weight
+from dejanav.memory.verification import Evidence, compare, is_hopeless
+from dejanav.memory.warping import Warp, fit_warp
 
-#: Stored places tried per look-up, and how many of the best fits are then verified.
-CANDIDATES, VERIFIED = 32, 5
-#: The `Evidence.weight` at which a match is acted on, is kept, and is written to the store.
-ACT, KEEP, STORE = 5.0, 0.0, 10.0
+#: Stored places tried per look-up, how many of the best fits are verified, and how many are kept.
+CANDIDATES, VERIFIED, KEPT = 48, 5, 3
+#: The `Evidence.weight` at which a pose is kept in mind, stays acted on, is first acted on, and
+#: is written to the store.
+CONSIDER, KEEP, ACT, STORE = -3.0, 0.0, 5.0, 10.0
 #: By how much a match must outweigh another pose in the same model.
 LEAD = 3.0
 
 
 @dataclass(frozen=True)
 class Match:
-    """The live map's frame lies at `pose` in a stored model."""
+    """The hypothesis that `warp` takes the live map into a stored model."""
 
     model: int
     chart: Chart
-    pose: Pose
+    warp: Warp
     evidence: Evidence
 
-    def retested(self, live: Chart) -> "Match":
-        """This match, aligned and weighed again on a map that has grown."""
-        pose = self.chart.refine(live.surface, self.pose) if len(live.surface) else self.pose
-        return Match(self.model, self.chart, pose, compare(live, self.chart, pose))
+    @property
+    def weight(self) -> float:
+        """The evidence's."""
+        return self.evidence.weight
 
 
-def hypotheses(
-    index: PlaceIndex, live: Chart, spot: Floats, without: Collection[int] = ()
+def _tested(model: int, chart: Chart, live: Chart, pose: Pose) -> Match:
+    warp = fit_warp(live.surface, pose, chart.grid)
+    return Match(model, chart, warp, compare(live, chart, warp))
+
+
+class Recognizer:
+    """Keeps several hypotheses, and weighs them all again as the live map grows."""
+
+    def __init__(self, index: PlaceIndex) -> None:
+        self._index = index
+        #: The hypotheses that are acted on, one to a model, and those that are not yet.
+        self.matches: list[Match] = []
+        self._rivals: list[Match] = []
+
+    def retest(self, live: Chart) -> None:
+        """Align and weigh every hypothesis on the map as it is now, and drop those that fail."""
+
+        def again(match: Match) -> Match:
+            pose = match.warp.pose
+            pose = match.chart.refine(live.surface, pose) if len(live.surface) else pose
+            return _tested(match.model, match.chart, live, pose)
+
+        retested = [again(match) for match in self.matches]
+        self.matches = [match for match in retested if match.weight >= KEEP]
+        demoted = [match for match in retested if match.weight < KEEP]
+        self._rivals = [m for m in [*map(again, self._rivals), *demoted] if m.weight >= CONSIDER]
+
+    def look_up(self, live: Chart, spot: Floats, without: Collection[int] = ()) -> None:
+        """Add the hypotheses for a spot's surroundings, and accept the best if it stands out."""
+        here, known = Pose(*spot), {match.model for match in self.matches}
+        rivals: list[Match] = []
+        found = self._rivals + _hypotheses(self._index, live, spot, {*known, *without})
+        for match in sorted(found, key=lambda match: -match.weight):
+            repeated = any(
+                other.model == match.model
+                and _alike(other.warp.carry(here), match.warp.carry(here))
+                for other in rivals
+            )
+            if match.model not in known and match.weight >= CONSIDER and not repeated:
+                rivals.append(match)
+        if rivals and rivals[0].weight >= ACT:
+            best, *rest = rivals
+            if all(m.model != best.model or m.weight <= best.weight - LEAD for m in rest):
+                self.matches.append(best)
+                rivals = [match for match in rest if match.model != best.model]
+        self._rivals = rivals[:KEPT]
+
+
+def _hypotheses(
+    index: PlaceIndex, live: Chart, spot: Floats, without: Collection[int]
 ) -> list[Match]:
-    """The poses that could explain the surroundings of a spot in the live map, best first."""
     nearby = live.surface[np.linalg.norm(live.surface[:, :2] - spot, axis=1) < 5.0]
     if len(nearby) < 20:
         return []
@@ -47,8 +96,10 @@ def hypotheses(
     with index.store.transaction():
         index.refresh()
         found = index.nearest(describe(live.world, spot[None])[0], CANDIDATES, without)
-        charts = {number: index.chart(number) for number, _ in found}
-    fits = [(*charts[number].search(sample, position), number) for number, position in found]
+        # Neighbors of a good candidate add little, and each further model has to be loaded.
+        models = list(dict.fromkeys(number for number, _ in found))[:12]
+        charts = {number: index.chart(number) for number in models}
+    fits = [(*charts[n].search(sample, position), n) for n, position in found if n in charts]
 
     matches: list[Match] = []
     tried: list[tuple[int, Pose]] = []
@@ -61,24 +112,9 @@ def hypotheses(
         chart = charts[number]
         pose = chart.refine(nearby, rough.compose(Pose(*spot).inverse()))
         pose = chart.refine(live.surface, pose)
-        if outline_weight(live, chart, pose) > -5:
-            matches.append(Match(number, chart, pose, compare(live, chart, pose)))
-    return sorted(matches, key=lambda match: -match.evidence.weight)
-
-
-def relocalize(
-    index: PlaceIndex, live: Chart, spot: Floats, without: Collection[int] = ()
-) -> Match | None:
-    """The best hypothesis, if it is strong enough to act on and has no rival in its model."""
-    matches = hypotheses(index, live, spot, without)
-    if not matches or matches[0].evidence.weight < ACT:
-        return None
-    best, here = matches[0], Pose(*spot)
-    for rival in matches[1:]:
-        close = rival.evidence.weight > best.evidence.weight - LEAD and rival.model == best.model
-        if close and not _alike(best.pose.compose(here), rival.pose.compose(here)):
-            return None
-    return best
+        if not is_hopeless(live, chart, Warp(pose)):
+            matches.append(_tested(number, chart, live, pose))
+    return matches
 
 
 def _alike(first: Pose, second: Pose) -> bool:

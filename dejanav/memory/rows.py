@@ -3,6 +3,9 @@
 import json
 import sqlite3
 import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple
+from typing import Any
 
 import networkx as nx
 import numpy as np
@@ -12,71 +15,68 @@ from dejanav.core.grid import Grid
 from dejanav.core.objects import Instance
 from dejanav.core.world import World
 from dejanav.memory.descriptors import DIMENSIONS
-from dejanav.memory.model import AbstractModel, object_node
+from dejanav.memory.model import AbstractModel, Departure, number_of, object_node
 
-MAX_CELLS = 2**28
+MAX_CELLS = 2**27
 DESCRIPTOR = np.dtype("<f2")
+#: The tables that hold a model's content, and the columns that order their rows.
+CONTENT = {
+    "grids": "model",
+    "rooms": "number",
+    "places": "number",
+    "objects": "number",
+    "relations": "source, target, kind",
+    "history": "number",
+}
 
 
-def write_model(database: sqlite3.Connection, model: AbstractModel, number: int | None) -> int:
-    """Store a model, in place of the one with this id if one is given; return its id."""
-    grid = model.grid
-    (number,) = database.execute(
-        """INSERT INTO models VALUES (?, 1, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET
-        revision = revision + 1, resolution = excluded.resolution, x = excluded.x, y = excluded.y,
-        rows = excluded.rows, columns = excluded.columns, evidence = excluded.evidence,
-        height = excluded.height RETURNING id""",
-        (
-            *(number, grid.resolution, *grid.origin, *grid.shape),
-            *(zlib.compress(layer.tobytes()) for layer in (grid.evidence, grid.height)),
-        ),
-    ).fetchone()
-    for table in ("rooms", "places", "objects", "relations"):
+def write_model(database: sqlite3.Connection, model: AbstractModel, number: int) -> None:
+    """Replace the content of a model that is in the `models` table."""
+    for table, rows in _rows_of(model).items():
         database.execute(f"DELETE FROM {table} WHERE model = ?", (number,))
-    database.executemany(
-        "INSERT INTO rooms VALUES (?, ?, ?, ?, ?)",
-        [(number, name, room["x"], room["y"], room["area"]) for name, room in model.nodes("room")],
-    )
-    database.executemany(
-        "INSERT INTO places VALUES (?, ?, ?, ?, ?)",
-        [
-            (number, name, place["x"], place["y"], place["descriptor"].astype(DESCRIPTOR).tobytes())
-            for name, place in model.nodes("place")
-        ],
-    )
-    database.executemany(
-        "INSERT INTO objects VALUES (?, ?, ?, ?, ?, ?, ?)",
-        [
-            (
-                *(number, item.id, item.category, json.dumps(dict(item.evidence))),
-                *(item.belief, item.last_seen, item.points.astype("<f4").tobytes()),
+        if rows:
+            marks = ", ?" * len(rows[0])
+            database.executemany(
+                f"INSERT INTO {table} VALUES (?{marks})", [(number, *row) for row in rows]
             )
-            for item in (node["instance"] for _, node in model.nodes("object"))
-        ],
+    database.execute(
+        "UPDATE models SET revision = revision + 1, checksum = ? WHERE id = ?",
+        (checksum(database, number), number),
     )
-    database.executemany(
-        "INSERT INTO relations VALUES (?, ?, ?, ?)",
-        [(number, *edge) for edge in model.graph.edges(keys=True)],
-    )
-    return int(number)
+
+
+def checksum(database: sqlite3.Connection, number: int) -> int:
+    """The CRC-32 of a model's content. SQLite's own checks do not look inside values."""
+    total = 0
+    for table in CONTENT:
+        for row in select(database, table, number):
+            total = zlib.crc32(
+                b"|".join(v if type(v) is bytes else str(v).encode() for v in row), total
+            )
+    return total
+
+
+def select(database: sqlite3.Connection, table: str, number: int) -> list[tuple[Any, ...]]:
+    """A model's rows in one of the `CONTENT` tables, without the column that names it."""
+    query = f"SELECT * FROM {table} WHERE model = ? ORDER BY {CONTENT[table]}"
+    return [row[1:] for row in database.execute(query, (number,))]
 
 
 def read_world(database: sqlite3.Connection, number: int) -> World:
-    """A stored model's grid and objects; `KeyError` if there is no such model."""
-    row = database.execute(
-        "SELECT resolution, x, y, rows, columns, evidence, height FROM models WHERE id = ?",
-        (number,),
-    ).fetchone()
-    if row is None:
-        raise KeyError(number)
-    resolution, x, y, rows, columns, evidence, height = row
+    """A model's grid and objects."""
+    ((resolution, x, y, rows, columns, evidence, height),) = select(database, "grids", number)
     grid = Grid(
-        evidence=_layer(evidence, np.int8, rows, columns),
-        height=_layer(height, np.uint8, rows, columns),
+        evidence=unpack_layer(evidence, np.int8, rows, columns),
+        height=unpack_layer(height, np.uint8, rows, columns),
         origin=(x, y),
         resolution=resolution,
     )
-    objects = [
+    return World(grid=grid, objects=read_objects(database, number))
+
+
+def read_objects(database: sqlite3.Connection, number: int) -> tuple[Instance, ...]:
+    """A model's objects."""
+    return tuple(
         Instance(
             id=item,
             evidence=json.loads(scores),
@@ -84,43 +84,68 @@ def read_world(database: sqlite3.Connection, number: int) -> World:
             last_seen=last_seen,
             points=np.frombuffer(points, "<f4").reshape(-1, 4).astype(np.float64),
         )
-        for item, scores, belief, last_seen, points in database.execute(
-            """SELECT number, evidence, belief, last_seen, points FROM objects
-            WHERE model = ? ORDER BY number""",
-            (number,),
-        )
-    ]
-    return World(grid=grid, objects=tuple(objects))
+        for item, _, _, scores, belief, last_seen, points in select(database, "objects", number)
+    )
+
+
+def read_history(database: sqlite3.Connection, number: int) -> tuple[Departure, ...]:
+    """Where a model's objects used to be."""
+    return tuple(Departure(*row[1:]) for row in select(database, "history", number))
 
 
 def read_model(database: sqlite3.Connection, number: int) -> AbstractModel:
-    """A stored model with its scene graph."""
+    """A model with its scene graph."""
     world, graph = read_world(database, number), nx.MultiDiGraph()
     for item in world.objects:
         graph.add_node(f"object/{item.id}", **object_node(item))
-    for name, x, y, area in database.execute(
-        "SELECT name, x, y, area FROM rooms WHERE model = ?", (number,)
-    ):
-        graph.add_node(name, kind="room", x=x, y=y, area=area)
-    for name, x, y, blob in database.execute(
-        "SELECT name, x, y, descriptor FROM places WHERE model = ? ORDER BY rowid", (number,)
-    ):
+    for room, x, y, area, kind in select(database, "rooms", number):
+        graph.add_node(f"room/{room}", kind="room", x=x, y=y, area=area, type=kind)
+    for place, x, y, blob in select(database, "places", number):
         descriptor = np.frombuffer(blob, DESCRIPTOR).reshape(DIMENSIONS).astype(np.float32)
-        graph.add_node(name, kind="place", x=x, y=y, descriptor=descriptor)
-    for source, target, kind in database.execute(
-        "SELECT source, target, kind FROM relations WHERE model = ?", (number,)
-    ):
+        graph.add_node(f"place/{place}", kind="place", x=x, y=y, descriptor=descriptor)
+    for source, target, kind in select(database, "relations", number):
         if source not in graph or target not in graph:
             raise ValueError(f"the relation of {source} to {target} lacks one of them")
         graph.add_edge(source, target, kind)
-    return AbstractModel(world.grid, graph)
+    return AbstractModel(world.grid, graph, read_history(database, number))
 
 
-def _layer(blob: bytes, dtype: DTypeLike, rows: int, columns: int) -> NDArray[np.generic]:
-    if not 0 < rows * columns <= MAX_CELLS:
-        raise ValueError(f"a grid of {rows} by {columns} cells")
+def unpack_layer(blob: bytes, dtype: DTypeLike, rows: int, columns: int) -> NDArray[np.generic]:
+    """A grid's layer from its zlib-compressed bytes."""
+    if min(rows, columns) < 1 or rows * columns > MAX_CELLS:
+        raise ValueError(f"a grid of {rows} by {columns} cells; the limit is {MAX_CELLS} in all")
     unpacker = zlib.decompressobj()
     data = unpacker.decompress(blob, rows * columns + 1)
-    if not unpacker.eof:
+    if not unpacker.eof or len(data) != rows * columns:
         raise ValueError("a grid layer of the wrong size")
     return np.frombuffer(data, dtype).reshape(rows, columns).copy()
+
+
+def _rows_of(model: AbstractModel) -> Mapping[str, Sequence[Sequence[object]]]:
+    grid = model.grid
+    layers = [zlib.compress(layer.tobytes()) for layer in (grid.evidence, grid.height)]
+    objects = []
+    for name, node in model.nodes("object"):
+        item, room = node["instance"], model.room_of(name)
+        scores, points = json.dumps(dict(item.evidence)), item.points.astype("<f4").tobytes()
+        where = room and number_of(room)
+        objects.append((item.id, item.category, where, scores, item.belief, item.last_seen, points))
+    return {
+        "grids": [(grid.resolution, *grid.origin, *grid.shape, *layers)],
+        "rooms": [
+            (number_of(name), room["x"], room["y"], room["area"], room["type"])
+            for name, room in model.nodes("room")
+        ],
+        "places": [
+            (
+                number_of(name),
+                place["x"],
+                place["y"],
+                place["descriptor"].astype(DESCRIPTOR).tobytes(),
+            )
+            for name, place in model.nodes("place")
+        ],
+        "objects": objects,
+        "relations": list(model.graph.edges(keys=True)),
+        "history": [(k, *astuple(departure)) for k, departure in enumerate(model.history)],
+    }

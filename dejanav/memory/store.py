@@ -1,10 +1,10 @@
-"""A folder that keeps abstract models in SQLite."""
+"""A folder that keeps abstract models."""
 
+import hashlib
 import sqlite3
-import time
 import zlib
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,13 +12,18 @@ import numpy as np
 
 from dejanav.core.arrays import Floats
 from dejanav.core.errors import InputError
+from dejanav.core.files import require_unused
 from dejanav.core.geometry import Pose
+from dejanav.core.vocabulary import Vocabulary
 from dejanav.core.world import World
 from dejanav.memory import rows, schema
+from dejanav.memory.database import FILE_NAME, Database
 from dejanav.memory.descriptors import DIMENSIONS
-from dejanav.memory.model import AbstractModel
+from dejanav.memory.model import AbstractModel, Departure
 
-DATABASE = "memory.sqlite"
+INDEX_NAME = "places.index"
+#: A store answers `model_of` for this many of its latest episodes.
+RECEIPTS = 500
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,20 @@ class ModelSummary:
     episodes: int
 
 
+@dataclass(frozen=True)
+class Whereabouts:
+    """Where an object is in a model's frame; or where it was, if `missed` says since when."""
+
+    model: int
+    room: str | None
+    x: float
+    y: float
+    z: float
+    belief: float
+    last_seen: float
+    missed: float | None = None
+
+
 class Store:
     """Every change is one transaction. Several processes may use one store at once.
 
@@ -40,30 +59,12 @@ class Store:
 
     def __init__(self, folder: str | Path, writable: bool = False) -> None:
         self.folder, self.writable = Path(folder), writable
-        self._path = path = self.folder / DATABASE
-        try:
-            if not path.is_file():
-                self._make_folder()
-            # Even a reader opens for writing if it may, to roll back what a killed writer left.
-            uri = f"{path.resolve().as_uri()}?mode={'rwc' if writable else 'rw'}"
-            self._database = sqlite3.connect(uri, uri=True, timeout=120, isolation_level=None)
-        except (OSError, sqlite3.Error) as error:
-            raise InputError(f"{self.folder}: cannot be opened as a store: {error}") from error
-        try:
-            self._database.execute("PRAGMA foreign_keys = ON")
-            self._database.execute(f"PRAGMA query_only = {int(not writable)}")
-            with self.transaction(write=writable):
-                if writable and schema.is_blank(self._database):
-                    schema.create(self._database)
-                schema.check(self._database, path)
-        except BaseException:
-            self.close()
-            raise
+        self._database = Database(self.folder, writable)
 
     @staticmethod
     def exists(folder: Path) -> bool:
         """Whether a folder holds a store."""
-        return (folder / DATABASE).is_file()
+        return (folder / FILE_NAME).is_file()
 
     def __enter__(self) -> "Store":
         return self
@@ -73,139 +74,192 @@ class Store:
 
     def close(self) -> None:
         """Let go of the database."""
-        self._database.close()
+        self._database.sql.close()
 
-    @contextmanager
-    def transaction(self, write: bool = False) -> Iterator[None]:
+    def transaction(self, write: bool = False) -> AbstractContextManager[sqlite3.Connection]:
         """See one state of the store throughout; with `write`, change it wholly or not at all."""
-        database = self._database
-        outermost = not database.in_transaction
-        try:
-            if outermost:
-                database.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-            yield
-            if outermost:
-                database.commit()
-        except sqlite3.OperationalError as error:
-            raise InputError(f"{self._path}: {error}") from error
-        except sqlite3.DatabaseError as error:
-            raise InputError(f"{self._path}: is damaged: {error}") from error
-        finally:
-            if outermost:
-                database.rollback()
+        return self._database.transaction(write)
 
     def models(self) -> list[ModelSummary]:
         """What the store holds."""
         counts = ", ".join(
-            f"(SELECT count(*) FROM {table} WHERE model = models.id)"
-            for table in ("rooms", "places", "objects", "episodes")
+            f"(SELECT count(*) FROM {table} WHERE model = id)"
+            for table in ("rooms", "places", "objects")
         )
-        with self.transaction():
-            found = self._database.execute(f"SELECT id, {counts} FROM models ORDER BY id")
+        with self.transaction() as sql:
+            found = sql.execute(f"SELECT id, {counts}, episodes FROM models ORDER BY id")
             return [ModelSummary(*row) for row in found]
-
-    def revisions(self) -> dict[int, int]:
-        """For each model, a number that changes whenever the model does."""
-        with self.transaction():
-            return dict(self._database.execute("SELECT id, revision FROM models"))
 
     def model(self, number: int) -> AbstractModel:
         """A model with its scene graph."""
-        with self._reading(number):
-            return rows.read_model(self._database, number)
+        with self._reading(number, whole=True) as sql:
+            return rows.read_model(sql, number)
+
+    def where(self, category: str) -> list[Whereabouts]:
+        """Every object of a category, in any spelling; then where such objects used to be."""
+        same, present, past = Vocabulary().same, [], []
+        with self.transaction() as sql:
+            pairs = "SELECT category, model FROM objects UNION SELECT category, model FROM history"
+            for number in sorted({n for name, n in sql.execute(pairs) if same(name, category)}):
+                model = self.model(number)
+                for name, node in model.nodes("object"):
+                    item, room = node["instance"], model.room_of(name)
+                    if same(item.category, category):
+                        room = room and (model.graph.nodes[room]["type"] or room)
+                        x, y, z = item.position.tolist()
+                        present.append(
+                            Whereabouts(number, room, x, y, z, item.belief, item.last_seen)
+                        )
+                past += [
+                    Whereabouts(number, None, old.x, old.y, old.z, 0.0, old.last_seen, old.missed)
+                    for old in model.history
+                    if same(old.category, category)
+                ]
+        return present + past
+
+    def verify(self) -> None:
+        """Read everything, and raise `InputError` unless the store is whole."""
+        with self.transaction() as sql:
+            self._database.check("integrity_check")
+            if row := sql.execute("PRAGMA foreign_key_check").fetchone():
+                raise InputError(f"{self._database.path}: is damaged: {row[0]} lacks a model")
+            for number in self.revisions():
+                self.model(number)
+
+    def backup(self, folder: str | Path) -> None:
+        """Copy the store into a new folder. Other processes may go on using it meanwhile."""
+        require_unused(Path(folder))
+        self._database.copy_to(Path(folder))
+
+    def forget(self, number: int) -> None:
+        """Erase a model, so that nothing of it stays in the store's files."""
+        with self.transaction(write=True), self._reading(number) as sql:
+            sql.execute("DELETE FROM models WHERE id = ?", (number,))
+            # A new identity keeps other processes from writing back an index that has the model.
+            sql.execute("UPDATE settings SET value = hex(randomblob(16)) WHERE name = 'identity'")
+            for cache in self.folder.glob(f"*{INDEX_NAME}*"):
+                cache.unlink()
+        self._database.sql.execute("VACUUM")
+
+    # What follows serves recognizing and merging.
+
+    def identity(self) -> str:
+        """A name for this store's line of changes. Caches made under another are void."""
+        with self.transaction() as sql:
+            return schema.setting(sql, "identity")
+
+    def revisions(self) -> dict[int, int]:
+        """For each model, a number that changes whenever its content does."""
+        with self.transaction() as sql:
+            return dict(sql.execute("SELECT id, (revision << 32) + checksum FROM models"))
 
     def world(self, number: int) -> World:
         """A model's grid and objects."""
-        with self._reading(number):
-            return rows.read_world(self._database, number)
+        with self._reading(number, whole=True) as sql:
+            return rows.read_world(sql, number)
+
+    def history(self, number: int) -> tuple[Departure, ...]:
+        """Where a model's objects used to be."""
+        with self._reading(number) as sql:
+            return rows.read_history(sql, number)
 
     def places(self, number: int) -> tuple[Floats, Floats]:
         """The positions and the descriptors of a model's places."""
-        with self._reading(number):
-            found = self._database.execute(
-                "SELECT x, y, descriptor FROM places WHERE model = ? ORDER BY rowid", (number,)
-            ).fetchall()
-            vectors = np.frombuffer(b"".join(row[2] for row in found), rows.DESCRIPTOR)
+        with self._reading(number) as sql:
+            found = rows.select(sql, "places", number)
+            vectors = np.frombuffer(b"".join(row[3] for row in found), rows.DESCRIPTOR)
             return (
-                np.array([row[:2] for row in found], dtype=np.float64).reshape(-1, 2),
+                np.array([row[1:3] for row in found], dtype=np.float64).reshape(-1, 2),
                 vectors.reshape(len(found), DIMENSIONS).astype(np.float32),
             )
 
     def current(self, number: int) -> tuple[int, Pose] | None:
         """The model that this one is now part of, and the pose of its frame in that one's."""
-        with self.transaction():
-            row = self._database.execute(
-                """SELECT id, 0.0, 0.0, 0.0 FROM models WHERE id = ?1
-                UNION ALL SELECT model, x, y, yaw FROM joins WHERE former = ?1""",
-                (number,),
-            ).fetchone()
+        query = """SELECT id, 0.0, 0.0, 0.0 FROM models WHERE id = :id
+            UNION ALL SELECT model, x, y, yaw FROM joins WHERE former = :id"""
+        with self.transaction() as sql:
+            row = sql.execute(query, {"id": number}).fetchone()
         return None if row is None else (row[0], Pose(*row[1:]))
 
     def model_of(self, receipt: str) -> int | None:
         """The model that holds the episode stored under this receipt."""
-        with self.transaction():
-            query = "SELECT max(model) FROM episodes WHERE receipt = ?"
-            number: int | None = self._database.execute(query, (receipt,)).fetchone()[0]
-        return number
+        return self._find("SELECT max(model) FROM receipts WHERE digest = ?", receipt)
+
+    def draft_of(self, receipt: str) -> int | None:
+        """The model that holds an unfinished episode's own map."""
+        return self._find("SELECT max(id) FROM models WHERE draft_of = ?", receipt)
 
     def save(
-        self, model: AbstractModel, number: int | None, receipt: str, joined: dict[int, Pose]
+        self,
+        model: AbstractModel,
+        number: int | None = None,
+        joined: Mapping[int, Pose] | None = None,
+        episodes: int = 0,
     ) -> int:
-        """Store an episode's model, as a new one or in place of `number`, and return its id.
+        """Store a model, as a new one or in place of `number`, and return its id.
 
         The models in `joined`, whose frames lie at the given poses, have become part of it.
         """
-        database = self._database
-        with self.transaction(write=True):
-            number = rows.write_model(database, model, number)
-            for former, pose in joined.items():
+        with self.transaction(write=True) as sql:
+            if number is None:
+                number = sql.execute("INSERT INTO models VALUES (NULL, 0, 0, NULL, 0)").lastrowid
+            assert number is not None
+            rows.write_model(sql, model, number)
+            for former, pose in (joined or {}).items():
                 query = "SELECT former, x, y, yaw FROM joins WHERE model = ?"
-                parts = [(former, 0, 0, 0), *database.execute(query, (former,))]
-                database.executemany(
+                parts = [(former, 0, 0, 0), *sql.execute(query, (former,))]
+                sql.executemany(
                     "INSERT OR REPLACE INTO joins VALUES (?, ?, ?, ?, ?)",
                     [(part, number, *pose.compose(Pose(*offset))) for part, *offset in parts],
                 )
-                database.execute("UPDATE episodes SET model = ? WHERE model = ?", (number, former))
-                database.execute("DELETE FROM models WHERE id = ?", (former,))
-            database.execute(
-                "INSERT INTO episodes VALUES (?, ?, ?)", (receipt, number, time.time())
-            )
+                sql.execute("UPDATE receipts SET model = ? WHERE model = ?", (number, former))
+                query = "SELECT episodes FROM models WHERE id = ?"
+                episodes += sql.execute(query, (former,)).fetchone()[0]
+                sql.execute("DELETE FROM models WHERE id = ?", (former,))
+            query = "UPDATE models SET episodes = episodes + ?, draft_of = NULL WHERE id = ?"
+            sql.execute(query, (episodes, number))
         return number
 
-    def verify(self) -> None:
-        """Read everything, and raise `InputError` unless the store is whole."""
-        with self.transaction():
-            problems = [text for (text,) in self._database.execute("PRAGMA integrity_check(3)")]
-            if problems != ["ok"]:
-                raise InputError(f"{self._path}: is damaged: {'; '.join(problems)}")
-            if row := self._database.execute("PRAGMA foreign_key_check").fetchone():
-                raise InputError(f"{self._path}: is damaged: a row of {row[0]} has no model")
-            for number in self.revisions():
-                self.model(number)
+    def save_draft(self, model: AbstractModel, receipt: str) -> int:
+        """Store an unfinished episode's map as a model of its own, in place of its last draft."""
+        with self.transaction(write=True) as sql:
+            number = self.save(model, self.draft_of(receipt))
+            sql.execute("UPDATE models SET draft_of = ? WHERE id = ?", (_digest(receipt), number))
+        return number
 
-    def copy_to(self, folder: Path) -> None:
-        """Write a consistent copy into a folder that holds no store yet."""
-        if (folder / DATABASE).exists():
-            raise InputError(f"{folder}: already holds a store")
-        folder.mkdir(parents=True, exist_ok=True)
-        draft = folder / f".{DATABASE}.draft"
-        with closing(sqlite3.connect(draft)) as copy:
-            self._database.backup(copy)
-        draft.replace(folder / DATABASE)
+    def drop_draft(self, receipt: str) -> None:
+        """Delete an episode's draft, if it has one."""
+        with self.transaction(write=True) as sql:
+            sql.execute("DELETE FROM models WHERE draft_of = ?", (_digest(receipt),))
 
-    def _make_folder(self) -> None:
-        if not self.writable:
-            raise InputError(f"{self.folder}: is not a store: it has no {DATABASE}")
-        self.folder.mkdir(parents=True, exist_ok=True)
-        if any(not entry.name.startswith((".", DATABASE)) for entry in self.folder.iterdir()):
-            raise InputError(f"{self.folder}: is not a store, and is not empty")
+    def add_receipt(self, receipt: str, number: int) -> None:
+        """Count a finished episode for a model."""
+        with self.transaction(write=True) as sql:
+            sql.execute("UPDATE models SET episodes = episodes + 1 WHERE id = ?", (number,))
+            row = sql.execute(
+                "INSERT INTO receipts VALUES (NULL, ?, ?)", (_digest(receipt), number)
+            )
+            sql.execute("DELETE FROM receipts WHERE id <= ? - ?", (row.lastrowid, RECEIPTS))
+
+    def _find(self, query: str, receipt: str) -> int | None:
+        with self.transaction() as sql:
+            number: int | None = sql.execute(query, (_digest(receipt),)).fetchone()[0]
+        return number
 
     @contextmanager
-    def _reading(self, number: int) -> Iterator[None]:
-        try:
-            with self.transaction():
-                yield
-        except KeyError as error:
-            raise InputError(f"{self.folder}: has no model {number}") from error
-        except (ValueError, TypeError, zlib.error) as error:
-            raise InputError(f"{self._path}: model {number} is damaged: {error}") from error
+    def _reading(self, number: int, whole: bool = False) -> Iterator[sqlite3.Connection]:
+        with self.transaction() as sql:
+            query = "SELECT checksum FROM models WHERE id = ?"
+            if abs(number) >= 2**63 or not (row := sql.execute(query, (number,)).fetchone()):
+                raise InputError(f"{self.folder}: has no model {number}")
+            try:
+                if whole and row[0] != rows.checksum(sql, number):
+                    raise ValueError("its content does not match its checksum")
+                yield sql
+            except (ValueError, TypeError, zlib.error) as error:
+                path = self._database.path
+                raise InputError(f"{path}: model {number} is damaged: {error}") from error
+
+
+def _digest(receipt: str) -> int:
+    return int.from_bytes(hashlib.sha256(receipt.encode()).digest()[:8], "big", signed=True)

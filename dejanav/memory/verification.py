@@ -1,17 +1,26 @@
-"""Weighing the evidence that two maps, at a given pose, show the same place."""
+"""Weighing the evidence that two maps, laid one on the other, show the same place."""
 
 import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from dejanav.core.geometry import Pose
+from dejanav.core.objects import Instance
+from dejanav.core.points import covered, nearest
 from dejanav.memory.alignment import Chart
+from dejanav.memory.warping import Warp
 
 #: Meters from the other map's obstacles within which a point agrees, and past which it conflicts.
 AGREE, CONFLICT = 0.11, 0.2
+#: What a meter of agreeing and of conflicting outline adds to and takes from the weight.
+FOR, AGAINST = 0.4, 3.0
 #: An object smaller than this, corner to corner, is easily overlooked and so is never missed.
 SMALL = 0.4
+#: A landmark is a mixture: with the chance `STRAY` it is moved or mistaken and says nothing, and
+#: otherwise it lies within `SPREAD` meters of its twin. `PEAK` is its likelihood ratio there.
+STRAY, SPREAD, PEAK = 0.15, 0.15, 9.0
 
 
 @dataclass(frozen=True)
@@ -21,72 +30,97 @@ class Evidence:
     #: Meters of outline that both show; that one shows where the other saw open floor.
     agreeing: float
     conflicting: float
-    #: Objects that both show, and of how many categories; that one lacks though it looked there.
+    #: Objects that both show; that one lacks though it looked there.
     matched: int
-    kinds: int
     missing: int
-    #: Whether both maps know of objects at all, which a laser's do not.
-    furnished: bool
+    #: The log likelihood ratio of all landmarks; None unless both maps know of objects.
+    landmarks: float | None
 
     @property
     def weight(self) -> float:
         """Above zero for the same place, and the higher the surer.
 
-        Bare walls fit in many houses, so where there are objects, outline counts only so far.
+        Bare walls fit in many flats, so where there are objects, outline counts only so far.
         """
-        outline = 0.4 * self.agreeing - 3.0 * self.conflicting
-        if not self.furnished:
+        outline = FOR * self.agreeing - AGAINST * self.conflicting
+        if self.landmarks is None:
             return outline - 4.0
-        objects = 1.5 * self.kinds + 0.75 * self.matched - 2.0 * self.missing
-        return min(outline, 3.0 + 2.0 * self.matched) + objects - 4.0
+        support = min(outline, 3.0 + 2.0 * max(self.matched - self.missing, 0))
+        return support + self.landmarks - 4.0
 
 
-def compare(live: Chart, stored: Chart, pose: Pose) -> Evidence:
-    """The evidence that the `live` map's frame lies at `pose` in the `stored` one."""
-    agreeing, conflicting = _outline(live, stored, pose)
-    agreeing_back, conflicting_back = _outline(stored, live, pose.inverse())
-    ours = [item.moved(pose) for item in live.world.objects]
-    theirs = stored.world.objects
-    pairs = [
-        (a, b)
-        for a, own in enumerate(ours)
-        for b, other in enumerate(theirs)
-        if own.category == other.category and own.touches(other, 0.12)
-    ]
-    found, found_back = {a for a, _ in pairs}, {b for _, b in pairs}
-    missing = len(_expected(live, stored, pose) - found)
-    missing += len(_expected(stored, live, pose.inverse()) - found_back)
+def compare(live: Chart, stored: Chart, warp: Warp) -> Evidence:
+    """The evidence that `warp` takes the live map onto the stored one."""
+    ours, theirs = warp.objects(live.world).objects, stored.world.objects
+    pairs = _pairs(ours, theirs)
+    found, found_back = {a for a, _, _ in pairs}, {b for _, b, _ in pairs}
+    missing = _expected(live, stored, warp) - found
+    missing_back = _expected(stored, live, warp.inverse()) - found_back
+    agreeing, conflicting = _outline(live, stored, warp, missing)
+    agreeing_back, conflicting_back = _outline(stored, live, warp.inverse(), missing_back)
+
+    landmarks, repeats = (len(missing) + len(missing_back)) * math.log(STRAY), Counter[str]()
+    # An object that one map has in several pieces counts once.
+    twins = {a: (a, b, gap) for a, b, gap in pairs}.values()
+    twins = {b: (a, b, gap) for a, b, gap in twins}.values()
+    for a, _, gap in twins:
+        # Things of one kind come in sets, such as chairs, so each further one tells less.
+        repeats[ours[a].category] += 1
+        ratio = STRAY + PEAK * math.exp(-0.5 * (gap / SPREAD) ** 2)
+        landmarks += max(math.log(ratio), 0) / min(repeats[ours[a].category], 3)
     return Evidence(
         agreeing=min(agreeing, agreeing_back),
         conflicting=conflicting + conflicting_back,
-        matched=min(len(found), len(found_back)),
-        kinds=len({ours[a].category for a in found}),
-        missing=missing,
-        furnished=bool(ours and theirs),
+        matched=len(twins),
+        missing=len(missing) + len(missing_back),
+        landmarks=landmarks if ours and theirs else None,
     )
 
 
-def outline_weight(live: Chart, stored: Chart, pose: Pose) -> float:
-    """A quick upper bound on the outline's part in `Evidence.weight`."""
-    agreeing, conflicting = _outline(live, stored, pose)
-    return 0.4 * agreeing - 3.0 * conflicting
+def is_hopeless(live: Chart, stored: Chart, warp: Warp) -> bool:
+    """A quick test, on outline alone, for a pose that is not worth `compare`."""
+    agreeing, conflicting = _outline(live, stored, warp, set())
+    return conflicting > 2.5 + 0.3 * agreeing
 
 
-def _outline(source: Chart, other: Chart, pose: Pose) -> tuple[float, float]:
-    points, grid = pose.apply(source.surface), other.grid
+def _pairs(ours: Sequence[Instance], theirs: Sequence[Instance]) -> list[tuple[int, int, float]]:
+    """Each of our objects that has a twin, the twin's index, and their distance; farthest first."""
+    by_category = defaultdict(list)
+    for b, other in enumerate(theirs):
+        by_category[other.category].append(b)
+    pairs = []
+    for a, own in enumerate(ours):
+        for b in by_category[own.category]:
+            if own.touches(theirs[b], 2 * SPREAD):
+                small, large = sorted((own.points, theirs[b].points), key=len)
+                gaps = np.sort(
+                    nearest(small[:: len(small) // 40 + 1], large, np.array([len(large)]))[
+                        1
+                    ].ravel()
+                )
+                pairs.append((a, b, float(gaps[len(gaps) // 3])))
+    return sorted(pairs, key=lambda pair: -pair[2])
+
+
+def _outline(source: Chart, other: Chart, warp: Warp, excused: set[int]) -> tuple[float, float]:
+    """Meters that agree and that conflict. The `excused` objects already count as landmarks."""
+    points, grid = warp.apply(source.surface), other.grid
     gaps = grid.sample(grid.clearance, points, outside=np.inf)
-    looked = (grid.sample(grid.evidence, points) < 0) & (
-        grid.sample(grid.height, points) <= points[:, 2]
-    )
+    looked = grid.sample(grid.evidence, points) < 0
+    looked &= grid.sample(grid.height, points) <= points[:, 2]
     slack = max(grid.resolution, source.grid.resolution) - 0.05
-    agreeing, conflicting = gaps <= AGREE + slack, looked & (gaps > CONFLICT + slack)
-    return 0.1 * int(agreeing.sum()), 0.1 * int(conflicting.sum())
+    conflicts = source.surface[looked & (gaps > CONFLICT + slack)]
+    count = float(len(conflicts))
+    if excused and count:
+        surfaces = np.concatenate([source.world.objects[k].points for k in excused])
+        count -= 0.9 * covered(np.pad(conflicts, ((0, 0), (0, 1))), surfaces, 0.12).sum()
+    return 0.1 * int((gaps <= AGREE + slack).sum()), 0.1 * count
 
 
-def _expected(source: Chart, other: Chart, pose: Pose) -> set[int]:
+def _expected(source: Chart, other: Chart, warp: Warp) -> set[int]:
     """The objects of one map that the other should have, as it shows the floor in front of them."""
     (fronts, owners), grid, objects = source.fronts, other.grid, source.world.objects
-    spots = pose.apply(fronts)
+    spots = warp.apply(fronts)
     # Floor seen from so near that the view was steep says nothing of what hangs high above it.
     looked = (grid.sample(grid.evidence, spots) < 0) & (grid.sample(grid.height, spots) <= 20)
     shown = np.flatnonzero(np.bincount(owners, looked) > 0.6 * np.bincount(owners)).tolist()

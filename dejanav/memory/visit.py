@@ -1,18 +1,22 @@
 """One episode's dealings with the store: recognize, recall, and finally commit."""
 
 import time
+import uuid
 
 import numpy as np
 
-from dejanav.core.arrays import Floats
+from dejanav.core.body import Camera
 from dejanav.core.geometry import Pose
+from dejanav.core.observation import Estimate, Observation
 from dejanav.core.world import Recollection, World
 from dejanav.memory.alignment import Chart, spread
+from dejanav.memory.change import GONE, ChangeWatch
+from dejanav.memory.committing import as_of_now, commit_world, remembered_id
 from dejanav.memory.descriptors import in_front
 from dejanav.memory.index import PlaceIndex
-from dejanav.memory.merging import Overlay, merged, moved
+from dejanav.memory.merging import Overlay
 from dejanav.memory.model import abstract, lay_places
-from dejanav.memory.relocalization import KEEP, STORE, Match, relocalize
+from dejanav.memory.relocalization import Match, Recognizer
 
 #: Meters driven or radians turned between look-ups; they are rarer once a model is recognized.
 LOOKUP_DISTANCE, LOOKUP_TURN, RECOGNIZED_FACTOR = 1.0, 1.5, 3.0
@@ -26,92 +30,117 @@ class Visit:
     A match that later evidence contradicts is therefore undone by dropping it.
     """
 
-    def __init__(self, index: PlaceIndex) -> None:
-        self._index = index
-        self._world: World | None = None
-        self._matches: list[Match] = []
-        self._overlay: Overlay | None = None
-        self._shown: list[Match] = []
-        self._pose = Pose()
-        self._progress = 0.0
+    def __init__(self, index: PlaceIndex, camera: Camera | None) -> None:
+        self._index, self._store, self._camera = index, index.store, camera
+        self._receipt: str | None = None
+        self._draft: int | None = None
+        self._start_afresh()
 
-    def recall(self, world: World, pose: Pose, corrected: bool = False) -> Recollection:
+    def recall(self, observation: Observation, estimate: Estimate, world: World) -> Recollection:
         """Take in the live map, and return it with what is remembered around it."""
+        if estimate.status == "restarted":
+            if self._store.writable and self._world:
+                self._merge(self._world, self._receipt or uuid.uuid4().hex)
+            self._draft = None
+            self._start_afresh()
+        pose, recognizer = estimate.pose, self._recognizer
         step = self._pose.to(pose)
         self._progress += Pose().distance(step) / LOOKUP_DISTANCE + abs(step.yaw) / LOOKUP_TURN
         self._world, self._pose = world, pose
-        if corrected or self._progress >= (RECOGNIZED_FACTOR if self._matches else 1):
+        # On a large map each look-up costs more, and one more meter adds less to it.
+        patience = max(world.grid.evidence.size * world.grid.resolution**2 / 800, 1)
+        due = self._progress >= patience * (RECOGNIZED_FACTOR if recognizer.matches else 1)
+        if due or estimate.corrections:
             self._progress = 0.0
             live = Chart(world)
-            self._retest(live)
-            self._look_up(live, np.array(pose[:2]))
+            recognizer.retest(live)
+            recognizer.look_up(live, np.array(pose[:2]), self._own_models())
             self._show(world)
         if self._overlay is None:
             return Recollection(world=world)
-        first = self._matches[0]
+        if estimate.status == "tracking":
+            self._changes.watch(self._overlay, observation, pose, world)
+        first = recognizer.matches[0]
+        gone = {self._categories.get(k) for k, v in self._changes.beliefs.items() if v < GONE}
         return Recollection(
-            world=self._overlay.under(world), model=first.model, pose=first.pose.compose(pose)
+            world=self._overlay.under(world),
+            model=first.model,
+            pose=first.warp.carry(pose),
+            vanished=frozenset(filter(None, gone)) | self._long_gone,
         )
 
+    def checkpoint(self, receipt: str) -> None:
+        """Store the live map so far as a model of its own, which `commit` will replace."""
+        self._receipt = receipt
+        if self._store.writable and self._world:
+            self._draft = self._store.save_draft(abstract(as_of_now(self._world)), receipt)
+        else:
+            self._draft = self._store.draft_of(receipt)
+
     def commit(self, receipt: str) -> int | None:
-        """Merge the visit, and the models that it proved to be one, into the oldest of them."""
-        store = self._index.store
-        if self._world is None or not store.writable:
-            return self._matches[0].model if self._matches else None
-        now = time.time()
-        objects = tuple(item.replace(last_seen=now) for item in self._world.objects)
-        world = World(grid=self._world.grid.cropped(), objects=objects)
-        live = Chart(world)
-        self._retest(live)
-        for spot in spread(lay_places(world.grid), 5.0)[:12]:
-            self._look_up(live, spot)
+        """Merge the visit into the store, and return the model that it ended in."""
+        matches = self._recognizer.matches
+        if self._world is None or not self._store.writable:
+            return matches[0].model if matches else None
+        return self._merge(self._world, receipt, finished=True)
 
-        with store.transaction(write=True):
-            # Another process may have changed or joined these models since they were read.
-            frames: dict[int, Pose] = {}
-            for match in self._matches:
-                if match.evidence.weight >= STORE and (current := store.current(match.model)):
-                    frames.setdefault(current[0], current[1].compose(match.pose))
-            if not frames:
-                return store.save(abstract(world), None, receipt, {})
-            home = min(frames)
-            origin, result = frames.pop(home), store.world(home)
-            joined = {number: origin.compose(pose.inverse()) for number, pose in frames.items()}
-            resolution = result.grid.resolution
-            for number, pose in sorted(joined.items()):
-                result = merged(result, moved(store.world(number), pose, resolution))
-            result = merged(result, moved(world, origin, resolution))
-            return store.save(abstract(result), home, receipt, joined)
+    def _start_afresh(self) -> None:
+        self._recognizer, self._changes = Recognizer(self._index), ChangeWatch(self._camera)
+        self._world: World | None = None
+        self._overlay: Overlay | None = None
+        self._shown: list[Match] = []
+        self._categories: dict[int, str] = {}
+        self._long_gone: frozenset[str] = frozenset()
+        self._pose, self._progress = Pose(), 0.0
 
-    def _retest(self, live: Chart) -> None:
-        retested = [match.retested(live) for match in self._matches]
-        self._matches = [match for match in retested if match.evidence.weight >= KEEP]
+    def _own_models(self) -> list[int]:
+        return [self._draft] if self._draft else []
 
-    def _look_up(self, live: Chart, spot: Floats) -> None:
-        known = [match.model for match in self._matches]
-        if match := relocalize(self._index, live, spot, without=known):
-            self._matches.append(match)
+    def _merge(self, world: World, receipt: str, finished: bool = False) -> int:
+        live = Chart(as_of_now(world))
+        self._recognizer.retest(live)
+        spots = spread(lay_places(live.grid), 5.0)
+        for spot in spots[:: len(spots) // 12 + 1]:
+            self._recognizer.look_up(live, spot, self._own_models())
+        with self._store.transaction(write=True):
+            matches, beliefs = self._recognizer.matches, self._changes.beliefs
+            number = commit_world(self._store, live.world, matches, beliefs, receipt)
+            if finished:
+                self._store.add_receipt(receipt, number)
+        return number
 
     def _show(self, world: World) -> None:
         """Bring the matched models into the episode's frame, unless they are there already."""
-        if len(self._shown) == len(self._matches) and all(
-            old.model == new.model and _close(old.pose, new.pose, self._pose)
-            for old, new in zip(self._shown, self._matches, strict=True)
+        matches = self._recognizer.matches
+        if len(self._shown) == len(matches) and all(
+            old.model == new.model
+            and _close(old.warp.carry(self._pose), new.warp.carry(self._pose))
+            for old, new in zip(self._shown, matches, strict=True)
         ):
             return
-        self._shown, self._overlay = list(self._matches), None
-        older: World | None = None
-        for match in sorted(self._matches, key=lambda match: match.model):
-            part = moved(match.chart.world, match.pose.inverse(), world.grid.resolution)
-            older = merged(older, part) if older else part
-        if older:
-            now, objects = time.time(), []
-            for item in older.objects:
-                points = np.hstack([in_front(item.points, -SETBACK), item.points[:, 2:]])
-                objects.append(item.replace(points=points, last_seen=min(item.last_seen - now, -1)))
-            self._overlay = Overlay(World(grid=older.grid, objects=tuple(objects)))
+        self._shown, self._overlay = list(matches), None
+        grid, objects, now, departed = None, [], time.time(), set()
+        for match in sorted(matches, key=lambda match: match.model):
+            part = match.warp.inverse().world(match.chart.world, world.grid.resolution)
+            grid = part.grid.over(grid) if grid else part.grid
+            objects += [
+                item.replace(
+                    id=remembered_id(match.model, item.id),
+                    points=np.hstack([in_front(item.points, -SETBACK), item.points[:, 2:]]),
+                    last_seen=min(item.last_seen - now, -1),
+                )
+                for item in part.objects
+            ]
+            with self._store.transaction():
+                if current := self._store.current(match.model):
+                    departed |= {old.category for old in self._store.history(current[0])}
+        self._categories = {item.id: item.category for item in objects}
+        self._long_gone = frozenset(departed - set(self._categories.values()))
+        if grid:
+            self._overlay = Overlay(World(grid=grid, objects=tuple(objects)))
+            self._changes.apply(self._overlay)
 
 
-def _close(first: Pose, second: Pose, robot: Pose) -> bool:
-    error = first.compose(robot).to(second.compose(robot))
+def _close(first: Pose, second: Pose) -> bool:
+    error = first.to(second)
     return Pose().distance(error) < 0.025 and abs(error.yaw) < 0.004

@@ -39,6 +39,9 @@ class BayesianExploration(Exploration):
         pose_noise: float = Field(
             0.04, ge=0, description="The position's standard deviation after driving 1 m"
         )
+        prior_weight: float = Field(
+            2.0, ge=0, description="Meters of detour for a spot e times as likely to have the goal"
+        )
         glance_area: float = Field(
             3.0, gt=0, description="Turn on the spot for at least this many unknown m²"
         )
@@ -96,13 +99,14 @@ class BayesianExploration(Exploration):
         per_radian = self._gains(grid, spots, meters)
         gains = per_radian.mean(axis=1) * math.tau
         meters += [0.25 * abs(pose.bearing(spot)) for spot in spots]
+        meters -= self.options.prior_weight * situation.world.promise(spots)
         weight = self.options.cost_weight
         utility = (1 - weight) * gains - weight * meters
         # Scraps are left for last, or each would be worth the short way to it.
         best = np.lexsort([utility, gains >= self.options.min_gain, gains >= 1.0])[-1]
         if gains[best] < self.options.min_gain:
             return None
-        self._promise, self._distance = gains[best], meters[best]
+        self._promise, self._distance = gains[best], float(grid.sample(distances, spots[best]))
         heading = COMPASS[windows(per_radian[best], body.view[0]).argmax()]
         x, y = spots[best] + 100 * np.array([math.cos(heading), math.sin(heading)])
         return Target(points=spots[[best]], face=(x, y) if body.view[0] < 5 else None)

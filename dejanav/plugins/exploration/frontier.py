@@ -34,6 +34,9 @@ class FrontierExploration(Exploration):
         glance_area: float = Field(
             3.0, gt=0, description="Turn on the spot for at least this many unknown m²"
         )
+        prior_weight: float = Field(
+            2.0, ge=0, description="Meters of detour for a spot e times as likely to have the goal"
+        )
         discount: float = Field(
             0.25, ge=0, description="For next-best-view: how fast a view loses worth, per meter"
         )
@@ -86,6 +89,7 @@ class FrontierExploration(Exploration):
         distances = np.array([frontier.distance for frontier in frontiers])
         # A little for turning, so that the robot keeps to its course between equal choices.
         distances += [0.25 * abs(pose.bearing(center)) for center in centers]
+        distances -= self.options.prior_weight * situation.world.promise(centers)
         if self.options.choice == "random":
             scores = self.context.rng.random(len(frontiers))
         elif self.options.choice == "nearest":

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from dejanav import Context, Estimate, Floats, Localization, Observation, Pose
+from dejanav.plugins.localization.carrying import CarryWatch
 from dejanav.plugins.localization.keyframes import Keyframe, find_closure, submap, tempered
 from dejanav.plugins.localization.matching import Fit, Reference
 from dejanav.plugins.localization.pose_graph import Edge, in_frame, optimize
@@ -38,7 +39,9 @@ class Slam(Localization):
         self._span, self._recent = (3, 10) if context.body.laser else (8, 16)
         self._frames: list[Keyframe] = []
         self._edges: list[Edge] = []
-        self._odometry = Pose()
+        # Odometry at the last keyframe, and at the last scan that was examined.
+        self._odometry = self._examined = Pose()
+        self._carrying = CarryWatch()
         self._disagreements: deque[bool] = deque(maxlen=6)
         self._exact = True
         self._closed_at = 0.0
@@ -47,32 +50,48 @@ class Slam(Localization):
 
     def locate(self, observation: Observation) -> Estimate:
         motion = self._odometry.to(observation.odometry)
-        pose = observation.odometry if self._exact else self._frames[-1].pose.compose(motion)
-        moved = max(Pose().distance(motion), abs(motion.yaw))
-        if self._frames and moved < self.options.keyframe_step:
-            return Estimate(pose=pose)
-        if (scan := scan_of(observation, self.context.body)) is None:
-            return Estimate(pose=pose)
-        self._odometry = observation.odometry
+        pose = self._frames[-1].pose.compose(motion) if self._frames else observation.odometry
+        if self._exact:
+            pose = observation.odometry
+        step = self._examined.to(observation.odometry)
+        due = max(Pose().distance(step), abs(step.yaw)) >= self.options.keyframe_step
+        scan = scan_of(observation, self.context.body) if due or not self._frames else None
+        if scan is None:
+            return Estimate(pose=pose, status=self._carrying.status)
+        self._examined = observation.odometry
         if not self._frames:
-            self._frames.append(Keyframe(observation.time, pose, scan, 0.0))
-            return Estimate(pose=pose)
+            return self._begin(observation, pose, scan)
 
-        last = self._frames[-1]
         prior = _odometry_information(motion)
         fit = self._track(scan, pose, prior)
+        status = self._carrying.judge(scan, fit, self._frames[-self._recent :])
+        if status == "restarted":
+            self.reset(self.context)
+            return self._begin(observation, observation.odometry, scan).model_copy(
+                update={"status": status}
+            )
+        if status == "doubtful":
+            return Estimate(pose=pose, status=status)
         if self._exact:
             self._judge_odometry(pose, fit)
         if not self._exact:
             pose = fit.pose
+
+        last, count = self._frames[-1], len(self._frames)
         information = in_frame(tempered(fit.information) + prior, last.pose.yaw)
-        count = len(self._frames)
         self._edges.append(Edge(count - 1, count, last.pose.to(pose), information))
-        self._frames.append(Keyframe(observation.time, pose, scan, last.travelled + moved))
+        travelled = last.travelled + max(Pose().distance(motion), abs(motion.yaw))
+        self._frames.append(Keyframe(observation.time, pose, scan, travelled))
+        self._odometry = observation.odometry
         if self._exact or not self.options.close_loops or not self._close_loop():
             return Estimate(pose=pose)
         corrections = {frame.time: frame.pose for frame in self._frames}
         return Estimate(pose=self._frames[-1].pose, corrections=corrections)
+
+    def _begin(self, observation: Observation, pose: Pose, scan: Scan) -> Estimate:
+        self._frames.append(Keyframe(observation.time, pose, scan, 0.0))
+        self._odometry = self._examined = observation.odometry
+        return Estimate(pose=pose)
 
     def _track(self, scan: Scan, predicted: Pose, prior: Floats) -> Fit:
         """Match against the recent keyframes; search wider if odometry's guess fits badly."""

@@ -8,14 +8,11 @@ import numpy as np
 from scipy import ndimage
 from scipy.special import expit, logit
 
-from dejanav import Camera, Detection, Floats, Instance, Pose, projection, thin_points
+from dejanav import Camera, Detection, Floats, Instance, Pose, doubted, thin_points, views_of
 
 #: Surfaces of one category that come this close, in meters, are one object.
 GAP = 0.15
-#: What a clear look that finds nothing takes from the log-odds of a belief.
-MISS = 1.0
 MAX_BELIEF, MIN_BELIEF = 0.995, 0.2
-_SHRINK = 4
 
 
 @dataclass(frozen=True)
@@ -47,16 +44,6 @@ def sightings_of(detection: Detection, eye: tuple[float, float]) -> list[Sightin
         Sighting(detection.category, detection.score, points[parts[index] == part])
         for part in range(1, count + 1)
     ]
-
-
-def nearest_depths(depth: Floats, camera: Camera) -> Floats:
-    """A small image of the least depth around each pixel; 0 where any of it is invalid."""
-    known = np.where(projection(camera).valid(depth) | np.isposinf(depth), depth, 0)
-    rows, columns = np.array(known.shape) // _SHRINK
-    known = known[: rows * _SHRINK, : columns * _SHRINK]
-    offsets = itertools.product(range(_SHRINK), repeat=2)
-    least = np.minimum.reduce([known[i::_SHRINK, j::_SHRINK] for i, j in offsets])
-    return np.asarray(ndimage.minimum_filter(least, 3, mode="constant"))
 
 
 class Instances:
@@ -98,28 +85,15 @@ class Instances:
             for item in self._by_id.values()
             if pose.distance(item.points[0]) < camera.max_depth
         ]
-        if not objects:
-            return
-        points = pose.inverse().apply(np.concatenate([item.points[:, :3] for item in objects]))
-        column, row, depth = projection(camera).pixels(points).T
-        rows = (row / _SHRINK).clip(0, nearest.shape[0] - 1).astype(int)
-        columns = (column / _SHRINK).clip(0, nearest.shape[1] - 1).astype(int)
-        ahead = (depth > 0.2) & (depth < 0.8 * camera.max_depth)
-        behind = np.where(ahead, nearest[rows, columns] - depth, -np.inf)
-        starts = np.cumsum([0] + [len(item.points) for item in objects[:-1]])
-        through = behind > 0.15 + 0.03 * depth
-        in_view = np.add.reduceat((behind > -0.1) & (depth < 3), starts)
-        for item, start, gone, shown in zip(
-            objects, starts, np.add.reduceat(through, starts), in_view, strict=True
-        ):
-            count, belief = len(item.points), item.belief
-            if item.last_seen < time and shown > max(count / 2, 3):
-                belief = expit(logit(belief) - MISS)
-            if gone == count or belief < MIN_BELIEF:
+        for item, view in zip(objects, views_of(objects, pose, nearest, camera), strict=True):
+            missed = view.plain and item.last_seen < time
+            belief = doubted(item.belief) if missed else item.belief
+            if view.through.all() or belief < MIN_BELIEF:
                 del self._by_id[item.id]
-            elif gone or belief != item.belief:
-                kept = item.points[~through[start : start + count]]
-                self._by_id[item.id] = item.replace(points=kept, belief=belief)
+            elif missed or view.through.any():
+                self._by_id[item.id] = item.replace(
+                    points=item.points[~view.through], belief=belief
+                )
 
 
 def _same_object(old: Instance, new: Instance) -> bool:

@@ -6,9 +6,20 @@ from typing import Literal
 
 from pydantic import Field
 
-from dejanav import Context, Estimate, Floats, Mapper, Observation, Percept, Pose, Steps, World
+from dejanav import (
+    Context,
+    Estimate,
+    Floats,
+    Mapper,
+    Observation,
+    Percept,
+    Pose,
+    Steps,
+    World,
+    nearest_depths,
+)
 from dejanav.plugins.mapping.cells import Cells
-from dejanav.plugins.mapping.instances import Instances, Sighting, nearest_depths, sightings_of
+from dejanav.plugins.mapping.instances import Instances, Sighting, sightings_of
 from dejanav.plugins.mapping.sweep import Sweep, depth_sweep, laser_sweep
 
 #: A robot that has moved less than this, in meters and radians, replaces its last kept frame.
@@ -48,14 +59,21 @@ class OccupancyMapper(Mapper):
     def update(
         self, observation: Observation, estimate: Estimate, percept: Percept | None
     ) -> World:
+        if estimate.status == "doubtful":
+            return World(grid=self._cells.view(), objects=self._instances.view())
+        if estimate.status == "restarted":
+            self.reset(self.context)
         if estimate.corrections:
             self._correct(estimate)
         frame = self._digest(observation, estimate.pose)
         self._keep(frame)
         self._add_cells(frame)
-        if percept is not None:
+        perceived_at = None
+        if percept is not None and percept.time >= self._frames[0].time:
+            perceived_at = percept.time
             self._add_objects(self._attach(percept))
-        return World(grid=self._cells.view(), objects=self._instances.view())
+        objects = self._instances.view()
+        return World(grid=self._cells.view(), objects=objects, perceived_at=perceived_at)
 
     def _digest(self, observation: Observation, pose: Pose) -> _Frame:
         body, sensor = self.context.body, self.options.sensor
@@ -79,8 +97,7 @@ class OccupancyMapper(Mapper):
 
     def _attach(self, percept: Percept) -> _Frame:
         """The frame that a percept belongs to, which now holds its sightings."""
-        frames = self._frames
-        frame = next((f for f in reversed(frames) if f.time <= percept.time), frames[0])
+        frame = next(frame for frame in reversed(self._frames) if frame.time <= percept.time)
         camera = self.context.body.camera
         eye = (camera.mount.x, camera.mount.y) if camera else (0.0, 0.0)
         frame.sightings = [

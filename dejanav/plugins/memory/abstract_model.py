@@ -2,28 +2,54 @@
 
 from pathlib import Path
 
-from dejanav import Context, Estimate, Memory, Observation, Recollection, Store, World
+from pydantic import Field
+
+from dejanav import (
+    AreaGoal,
+    Context,
+    Estimate,
+    Memory,
+    ObjectGoal,
+    Observation,
+    Recollection,
+    Store,
+    World,
+)
 from dejanav.memory.index import PlaceIndex
+from dejanav.memory.priors import affinities
 from dejanav.memory.visit import Visit
 
 
 class AbstractModelMemory(Memory):
     """Keeps a scene graph of each floor in SQLite, and recognizes it from any starting spot."""
 
+    class Options(Memory.Options):
+        priors: bool = Field(True, description="Steer searches by what goes with what in the store")
+
+    options: Options
     _index: PlaceIndex | None = None
 
     def open(self, store: Path, writable: bool) -> None:
         self.close()
-        self._index = index = PlaceIndex(Store(store, writable))
-        with index.store.transaction():
-            index.refresh()
+        self._index = PlaceIndex(Store(store, writable))
+        self._index.refresh()
 
     def reset(self, context: Context) -> None:
         super().reset(context)
-        self._visit = Visit(self._opened())
+        index, goal = self._opened(), context.goal
+        self._visit = Visit(index, context.body.camera)
+        self._affinities: dict[str, float] = {}
+        if self.options.priors and isinstance(goal, ObjectGoal | AreaGoal):
+            sought = goal.category if isinstance(goal, ObjectGoal) else goal.room
+            self._affinities = affinities(index.store, sought, context.vocabulary)
 
     def recall(self, observation: Observation, estimate: Estimate, world: World) -> Recollection:
-        return self._visit.recall(world, estimate.pose, corrected=bool(estimate.corrections))
+        recalled = self._visit.recall(observation, estimate, world)
+        hinted = recalled.world.model_copy(update={"affinities": self._affinities})
+        return recalled.model_copy(update={"world": hinted})
+
+    def checkpoint(self, receipt: str) -> None:
+        self._visit.checkpoint(receipt)
 
     def commit(self, receipt: str) -> int | None:
         return self._visit.commit(receipt)

@@ -1,0 +1,60 @@
+"""Noticing that the robot has been picked up and put down somewhere else."""
+
+import math
+from typing import Literal
+
+import numpy as np
+
+from dejanav import Ints
+from dejanav.plugins.localization.keyframes import Keyframe
+from dejanav.plugins.localization.matching import Fit
+from dejanav.plugins.localization.scans import Scan
+
+Status = Literal["tracking", "doubtful", "restarted"]
+
+_SECTORS = 240
+#: A doubt is settled within this many keyframes.
+VERDICT_AFTER = 4
+
+
+class CarryWatch:
+    """One scan that contradicts the map may be someone walking by. Several in a row are not."""
+
+    def __init__(self) -> None:
+        self._contradictions: list[int] = []
+
+    @property
+    def status(self) -> Status:
+        """As of the last keyframe."""
+        return "doubtful" if self._contradictions else "tracking"
+
+    def judge(self, scan: Scan, fit: Fit, recent: list[Keyframe]) -> Status:
+        """Take in a new scan and its best fit to the recent keyframes."""
+        if fit.share > 0.6 and fit.inliers > 10 and not self._contradictions:
+            return "tracking"
+        count = max(
+            _seen_through(scan.moved(frame.pose.to(fit.pose)), frame.scan)
+            + _seen_through(frame.scan.moved(fit.pose.to(frame.pose)), scan)
+            for frame in recent
+        )
+        if self._contradictions and fit.inliers > max(2 * count, 15):
+            self._contradictions = []
+        elif self._contradictions or count > max(1.5 * fit.inliers, 20):
+            self._contradictions.append(count)
+        if len(self._contradictions) < VERDICT_AFTER:
+            return self.status
+        repeated, self._contradictions = sum(n > 12 for n in self._contradictions) >= 3, []
+        return "restarted" if repeated else "tracking"
+
+
+def _seen_through(surfaces: Scan, scan: Scan) -> int:
+    """How many points lie well short of what a scan measured in their direction."""
+
+    def sectors(of: Scan) -> Ints:
+        return (np.angle(of.points) % math.tau / math.tau * _SECTORS).astype(int) % _SECTORS
+
+    ranges = np.full(_SECTORS, np.inf)
+    np.minimum.at(ranges, sectors(scan), np.abs(scan.points))
+    ranges = np.minimum.reduce([np.roll(ranges, shift) for shift in (-1, 0, 1)])
+    measured = ranges[sectors(surfaces)]
+    return int((np.isfinite(measured) & (np.abs(surfaces.points) < measured - 0.35)).sum())
