@@ -125,7 +125,7 @@ class Recording:
             first_angle=first + min(step, 0) * (len(scan.ranges) - 1),
             spacing=abs(step),
             min_range=scan.range_min,
-            max_range=min(scan.range_max, 30.0),
+            max_range=min(scan.range_max, 25.0),
             mount=Mount(
                 x=x, y=y, z=z if z > 0.05 else LASER_LEVEL, yaw=math.atan2(axes[1, 0], axes[0, 0])
             ),

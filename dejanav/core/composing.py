@@ -65,7 +65,10 @@ def _read(path: Path, children: tuple[Path, ...]) -> Document:
             base = _read(parent, lineage)
         except InputError as error:
             raise document.error(("extends",), str(error)) from error
-    return Document(_merge(base.data, document.data, ()), base.origins | document.origins)
+    # What the file gives as a plain value, such as a plugin's name, hides all the base had there.
+    plain = {key for key, value in document.data.items() if not isinstance(value, dict)}
+    inherited = {keys: o for keys, o in base.origins.items() if not plain.intersection(keys[:1])}
+    return Document(_merge(base.data, document.data, ()), inherited | document.origins)
 
 
 def _merge(old: Any, new: Any, keys: Keys) -> Any:

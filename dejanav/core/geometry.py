@@ -42,11 +42,10 @@ class Pose(NamedTuple):
 
     def apply(self, points: ArrayLike) -> Floats:
         """Points in this pose's frame, moved to the parent frame. Columns past x, y are kept."""
-        moved = np.array(points, dtype=np.float64)
-        cos, sin = math.cos(self.yaw), math.sin(self.yaw)
-        x, y = moved[..., 0].copy(), moved[..., 1].copy()
-        moved[..., 0] = self.x + cos * x - sin * y
-        moved[..., 1] = self.y + sin * x + cos * y
+        moved = np.array(points, dtype=np.float64, order="C")
+        plane = moved[..., :2].view(np.complex128)
+        plane *= complex(math.cos(self.yaw), math.sin(self.yaw))
+        plane += complex(self.x, self.y)
         return moved
 
     def ahead(self, distance: float, turn: float = 0.0) -> tuple[float, float]:

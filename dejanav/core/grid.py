@@ -116,12 +116,13 @@ class Grid(Record):
 
         A side that has to grow gets `slack` meters more, so that it seldom has to.
         """
-        cells = self.cells(points).reshape(-1, 2)
+        rows, columns = self.cells(points).reshape(-1, 2).T.tolist()
         pad = math.ceil(margin / self.resolution)
-        before = np.maximum(pad - cells.min(axis=0), 0)
-        after = np.maximum(cells.max(axis=0) + pad + 1 - self.shape, 0)
-        if not before.any() and not after.any():
+        over = [max(rows) + pad + 1 - self.shape[0], max(columns) + pad + 1 - self.shape[1]]
+        under = [pad - min(rows), pad - min(columns)]
+        if max(*over, *under) <= 0:
             return self
+        before, after = np.maximum(under, 0), np.maximum(over, 0)
         extra = round(slack / self.resolution)
         before, after = before + extra * (before > 0), after + extra * (after > 0)
         widths = np.column_stack([before, after])

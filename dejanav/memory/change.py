@@ -1,6 +1,6 @@
 """Noticing that remembered objects are gone. Only a look at where one was counts against it."""
 
-from collections import deque
+from collections import defaultdict, deque
 
 import numpy as np
 
@@ -37,14 +37,15 @@ class ChangeWatch:
         if last and max(map(abs, last.to(pose))) < 0.15:
             return
         reach = 5.0 if self._camera is None else self._camera.max_depth
+        fresh = defaultdict(list)
+        for item in own.objects:
+            fresh[item.category].append(item)
         suspects = [
             item
             for item in overlay.objects.values()
             if item.id not in overlay.confirmed
             and pose.distance(item.points[0]) < reach + 2
-            and not any(
-                o.category == item.category and o.touches(item, LEEWAY) for o in own.objects
-            )
+            and not any(other.touches(item, LEEWAY) for other in fresh[item.category])
         ]
         missed = {item.id for item in suspects if _on_empty_floor(item, overlay, own)}
         frame = next((f for f in self._frames if f[0] == own.perceived_at), None)

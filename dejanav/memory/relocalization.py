@@ -38,8 +38,12 @@ class Match:
 
 
 def _tested(model: int, chart: Chart, live: Chart, pose: Pose) -> Match:
+    """The rigid match or, if it is promising and drift may be hiding its worth, a bent one."""
+    rigid = Match(model, chart, Warp(pose), evidence := compare(live, chart, Warp(pose)))
+    if evidence.agreeing < 12 or evidence.matched < evidence.missing:
+        return rigid
     warp = fit_warp(live.surface, pose, chart.grid)
-    return Match(model, chart, warp, compare(live, chart, warp))
+    return rigid if warp.shifts is None else Match(model, chart, warp, compare(live, chart, warp))
 
 
 class Recognizer:
@@ -103,15 +107,17 @@ def _hypotheses(
 
     matches: list[Match] = []
     tried: list[tuple[int, Pose]] = []
-    for _, rough, number in sorted(fits, key=lambda fit: -fit[0]):
-        if len(tried) == VERIFIED:
+    fits.sort(key=lambda fit: -fit[0])
+    for fitness, rough, number in fits:
+        if len(tried) == VERIFIED or fitness < max(0.7 * fits[0][0], 0.2):
             break
         if any(number == other and _alike(rough, pose) for other, pose in tried):
             continue
         tried.append((number, rough))
         chart = charts[number]
         pose = chart.refine(nearby, rough.compose(Pose(*spot).inverse()))
-        pose = chart.refine(live.surface, pose)
+        if len(nearby) < 0.9 * len(live.surface):
+            pose = chart.refine(live.surface, pose)
         if not is_hopeless(live, chart, Warp(pose)):
             matches.append(_tested(number, chart, live, pose))
     return matches

@@ -58,12 +58,12 @@ class LocobotNoise(Noise):
         return Pose(*self._rng.normal(motion, _ODOMETRY * math.sqrt(share)).tolist())
 
     def depth(self, depth: Floats) -> Floats:
-        rows, columns = np.indices(depth.shape) + self._rng.normal(0, 0.25, (2, *depth.shape))
-        jittered = depth[
-            np.rint(rows).astype(int).clip(0, depth.shape[0] - 1),
-            np.rint(columns).astype(int).clip(0, depth.shape[1] - 1),
-        ]
-        disparity = _DISPARITY / jittered + self._rng.normal(0, 0.028, depth.shape)
+        draws = self._rng.standard_normal((3, *depth.shape), dtype=np.float32)
+        rows, columns = np.rint(0.25 * draws[:2]).astype(np.int32)
+        height, width = depth.shape
+        rows = (rows + np.arange(height, dtype=np.int32)[:, None]).clip(0, height - 1)
+        columns = (columns + np.arange(width, dtype=np.int32)).clip(0, width - 1)
+        disparity = _DISPARITY / depth.take(rows * width + columns) + 0.028 * draws[2]
         with np.errstate(divide="ignore"):
             noisy = _DISPARITY / np.abs(np.rint(disparity * 8) / 8)
         return np.asarray(noisy, dtype=np.float32)

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from dejanav import Ints
+from dejanav import Ints, Pose
 from dejanav.plugins.localization.keyframes import Keyframe
 from dejanav.plugins.localization.matching import Fit
 from dejanav.plugins.localization.scans import Scan
@@ -32,11 +32,7 @@ class CarryWatch:
         """Take in a new scan and its best fit to the recent keyframes."""
         if fit.share > 0.6 and fit.inliers > 10 and not self._contradictions:
             return "tracking"
-        count = max(
-            _seen_through(scan.moved(frame.pose.to(fit.pose)), frame.scan)
-            + _seen_through(frame.scan.moved(fit.pose.to(frame.pose)), scan)
-            for frame in recent
-        )
+        count = max(contradictions(scan, fit.pose, frame) for frame in recent[::-1][:10:2])
         if self._contradictions and fit.inliers > max(2 * count, 15):
             self._contradictions = []
         elif self._contradictions or count > max(1.5 * fit.inliers, 20):
@@ -45,6 +41,12 @@ class CarryWatch:
             return self.status
         repeated, self._contradictions = sum(n > 12 for n in self._contradictions) >= 3, []
         return "restarted" if repeated else "tracking"
+
+
+def contradictions(scan: Scan, pose: Pose, frame: Keyframe) -> int:
+    """How many points of a scan at `pose` the keyframe saw through, and the other way round."""
+    ours, theirs = scan.moved(frame.pose.to(pose)), frame.scan.moved(pose.to(frame.pose))
+    return _seen_through(ours, frame.scan) + _seen_through(theirs, scan)
 
 
 def _seen_through(surfaces: Scan, scan: Scan) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from dejanav import Context, Estimate, Floats, Localization, Observation, Pose
-from dejanav.plugins.localization.carrying import CarryWatch
+from dejanav.plugins.localization.carrying import CarryWatch, contradictions
 from dejanav.plugins.localization.keyframes import Keyframe, find_closure, submap, tempered
 from dejanav.plugins.localization.matching import Fit, Reference
 from dejanav.plugins.localization.pose_graph import Edge, in_frame, optimize
@@ -63,8 +63,11 @@ class Slam(Localization):
             return self._begin(observation, pose, scan)
 
         prior = _odometry_information(motion)
-        fit = self._track(scan, pose, prior)
-        status = self._carrying.judge(scan, fit, self._frames[-self._recent :])
+        if self._can_skip(scan, pose):
+            fit, status = Fit(pose, 100 * prior, 0.0, 0, False), self._carrying.status
+        else:
+            fit = self._track(scan, pose, prior)
+            status = self._carrying.judge(scan, fit, self._frames[-self._recent :])
         if status == "restarted":
             self.reset(self.context)
             return self._begin(observation, observation.odometry, scan).model_copy(
@@ -92,6 +95,14 @@ class Slam(Localization):
         self._frames.append(Keyframe(observation.time, pose, scan, 0.0))
         self._odometry = self._examined = observation.odometry
         return Estimate(pose=pose)
+
+    def _can_skip(self, scan: Scan, pose: Pose) -> bool:
+        """Odometry that has proved exact so far is only spot-checked."""
+        count = len(self._frames)
+        proven = self._exact and count > 12 and sum(self._disagreements) < 2
+        if not proven or count % 6 == 0 or self._carrying.status != "tracking":
+            return False
+        return contradictions(scan, pose, self._frames[-1]) < 10
 
     def _track(self, scan: Scan, predicted: Pose, prior: Floats) -> Fit:
         """Match against the recent keyframes; search wider if odometry's guess fits badly."""

@@ -31,33 +31,31 @@ class Cells:
 
     def add_sweep(self, pose: Pose, sweep: Sweep, body: Body, spare_others: bool = False) -> None:
         """With `spare_others`, only obstacles as high as the sweep's own are unlearned."""
-        sensor, hits = pose.compose(sweep.origin), pose.apply(sweep.hits)
-        lengths = ((sweep.clear != UNSEEN) * np.arange(sweep.clear.shape[1])).max(axis=1) * STEP
-        angles = (np.arange(len(lengths)) + 0.5) * sweep.spacing
-        rim = sensor.apply(np.column_stack([lengths * np.cos(angles), lengths * np.sin(angles)]))
-        backdrop = pose.apply(sweep.backdrop)
-        extent = np.vstack([rim, hits[:, :2], backdrop[:, :2], sensor[:2]])
-        box = np.array([extent.min(axis=0), extent.max(axis=0)])
+        sensor = pose.compose(sweep.origin)
+        points = pose.apply(np.concatenate([sweep.hits, sweep.backdrop, sweep.rim]))
+        box = [points[:, :2].min(axis=0), points[:, :2].max(axis=0)]
         grid = self._grid = self._grid.covering(box, margin=0.3, slack=2.0)
+        points[:, :2] = (points[:, :2] - grid.origin) / grid.resolution
+        seen, rim = np.split(points, [len(points) - len(sweep.rim)])
 
-        unseen = grid.sample(grid.evidence, backdrop) >= 0
-        hits = np.vstack([hits, backdrop[unseen]])
-        cells = grid.cells(hits)
-        place = np.array([*(np.array(sensor[:2]) - grid.origin), sensor.yaw, grid.resolution])
+        x, y = sensor.x - grid.origin[0], sensor.y - grid.origin[1]
+        place = np.array([x, y, sensor.yaw, grid.resolution])
         view = np.array([sweep.spacing, sweep.level, sweep.rise, body.height, spare_others])
-        before = grid.evidence[cells[:, 0], cells[:, 1]], grid.height[cells[:, 0], cells[:, 1]]
-        _clear(grid.evidence, grid.height, grid.cells(box), place, view, sweep.clear)
-        tops = np.minimum(np.rint(hits[:, 2] * 100), 255).astype(np.uint8)
-        _mark(grid.evidence, grid.height, cells, tops, *before)
+        cells = seen[:, 1].astype(np.int64), seen[:, 0].astype(np.int64)
+        before = grid.evidence[cells], grid.height[cells]
+        _clear(grid.evidence, grid.height, rim, place, view, sweep.clear)
+        _mark(grid.evidence, grid.height, seen, len(sweep.hits), *before)
 
     def add_footprint(self, pose: Pose, body: Body) -> None:
         """Where the robot stands is free."""
         grid = self._grid = self._grid.covering(pose[:2], margin=body.radius + 0.6, slack=2.0)
-        reach = math.ceil(body.radius / grid.resolution)
-        cells = grid.cells(pose[:2]) + np.indices((2 * reach + 1,) * 2).reshape(2, -1).T - reach
-        gaps = np.linalg.norm(grid.points(cells) - pose[:2], axis=1)
-        under = tuple(cells[gaps <= max(body.radius - grid.resolution, gaps.min())].T)
-        grid.evidence[under], grid.height[under] = LEAST, 0
+        x, y = ((pose[k] - grid.origin[k]) / grid.resolution for k in (0, 1))
+        radius = max(body.radius / grid.resolution - 1, 0.71)
+        top, left = int(y - radius), int(x - radius)
+        rows, columns = np.ogrid[top : int(y + radius) + 1, left : int(x + radius) + 1]
+        window = np.s_[top : top + rows.size, left : left + columns.size]
+        under = (rows + (0.5 - y)) ** 2 + (columns + (0.5 - x)) ** 2 <= radius**2
+        grid.evidence[window][under], grid.height[window][under] = LEAST, 0
 
     def add_bump(self, pose: Pose, body: Body, stride: float) -> None:
         """Put a low obstacle ahead, unless the map already has one that explains the bump."""
@@ -73,22 +71,45 @@ class Cells:
 
 
 @kernel
+def _angle(x: float, y: float) -> float:
+    # atan2 within [0, 2 pi), to 0.002 radians, which is a small part of a sector.
+    ratio = min(abs(x), abs(y)) / max(abs(x), abs(y), 1e-12)
+    angle = ratio * (math.pi / 4 + (1 - ratio) * (0.2447 + 0.0663 * ratio))
+    angle = math.pi / 2 - angle if abs(y) > abs(x) else angle
+    angle = math.pi - angle if x < 0 else angle
+    return 2 * math.pi - angle if y < 0 else angle
+
+
+@kernel
 def _clear(
-    evidence: Ints, height: Ints, box: Ints, place: Floats, view: Floats, clear: Ints
+    evidence: Ints, height: Ints, rim: Floats, place: Floats, view: Floats, clear: Ints
 ) -> None:
     x, y, first, size = place[0], place[1], place[2], place[3]
     spacing, eye, rise, roof, spare_others = view[0], view[1], view[2], view[3], view[4] > 0
     sectors, steps = clear.shape
     turn = 2 * math.pi
     closed = sectors * spacing > turn - spacing / 2
-    for row in range(box[0, 0], box[1, 0] + 1):
-        for column in range(box[0, 1], box[1, 1] + 1):
+    cos, sin = math.cos(first), math.sin(first)
+    # In each row, only the cells between the outline's first and last crossing can be in view.
+    lefts, rights = np.full(len(evidence), np.inf), np.full(len(evidence), -np.inf)
+    for k in range(len(rim)):
+        ax, ay, bx, by = rim[k - 1, 0], rim[k - 1, 1], rim[k, 0], rim[k, 1]
+        for row in range(int(min(ay, by)), int(max(ay, by)) + 1):
+            for edge in (row, row + 1):
+                cross = ax + (bx - ax) * min(max((edge - ay) / (by - ay + 1e-12), 0.0), 1.0)
+                lefts[row], rights[row] = min(lefts[row], cross), max(rights[row], cross)
+    for row in range(len(evidence)):
+        if lefts[row] > rights[row]:
+            continue
+        for column in range(int(lefts[row]), int(rights[row]) + 1):
+            if evidence[row, column] == LEAST and height[row, column] <= 4:
+                continue
             dx, dy = (column + 0.5) * size - x, (row + 0.5) * size - y
             distance = math.sqrt(dx * dx + dy * dy)
             step = int(distance / STEP)
             if step >= steps:
                 continue
-            angle = (math.atan2(dy, dx) - first) % turn
+            angle = _angle(cos * dx + sin * dy, cos * dy - sin * dx)
             sector = int(angle / spacing)
             if sector >= sectors or clear[sector, step] == UNSEEN:
                 continue
@@ -116,11 +137,15 @@ def _clear(
 
 @kernel
 def _mark(
-    evidence: Ints, height: Ints, cells: Ints, tops: Ints, was: Ints, was_height: Ints
+    evidence: Ints, height: Ints, points: Floats, solid: int, was: Ints, was_height: Ints
 ) -> None:
-    for k in range(len(cells)):
-        row, column = cells[k, 0], cells[k, 1]
-        evidence[row, column] = min(was[k] + HIT, MOST)
-        height[row, column] = was_height[k] if was[k] > 0 else 0
-    for k in range(len(cells)):
-        height[cells[k, 0], cells[k, 1]] = max(height[cells[k, 0], cells[k, 1]], tops[k])
+    # Points past the first `solid` ones are backdrop, which never overrules floor that was seen.
+    for k in range(len(points)):
+        row, column = int(points[k, 1]), int(points[k, 0])
+        if k < solid or (was[k] >= 0 and evidence[row, column] >= 0):
+            evidence[row, column] = min(was[k] + HIT, MOST)
+            height[row, column] = was_height[k] if was[k] > 0 else 0
+    for k in range(len(points)):
+        row, column = int(points[k, 1]), int(points[k, 0])
+        if evidence[row, column] > 0:
+            height[row, column] = max(height[row, column], min(int(points[k, 2] * 100 + 0.5), 255))

@@ -26,15 +26,16 @@ class Sighting:
 
 def sightings_of(detection: Detection, eye: tuple[float, float]) -> list[Sighting]:
     """A detection's parts. A mask of one category often covers several objects."""
-    points = detection.points[(np.abs(detection.points) < 100).all(axis=1)]
-    if not len(points):
+    points = detection.points[:: len(detection.points) // 2000 * 2 + 1]
+    if not len(points := points[np.abs(points).sum(axis=1) < 200]):
         return []
+    # Thinning keeps the first points. Those are the lowest and the highest, to keep the object's
+    # height, and then those at middle height, which later views are likeliest to show again.
+    heights = points[:, 2]
+    order = np.abs(heights - heights.mean()).argsort()
+    points = points[np.concatenate([[heights.argmin(), heights.argmax()], order])]
     directions = np.arctan2(eye[1] - points[:, 1], eye[0] - points[:, 0]) % math.tau
-    points = np.column_stack([points, directions])
-    # The lowest and highest go first, so that thinning keeps the object's full height.
-    points = thin_points(
-        np.vstack([points[[points[:, 2].argmin(), points[:, 2].argmax()]], points])
-    )
+    points = thin_points(np.column_stack([points, directions]))
     cells = np.floor(points[:, :2] / GAP).astype(int)
     index = tuple((cells - cells.min(axis=0)).T)
     mask = np.zeros(np.ptp(cells, axis=0) + 1, dtype=bool)
@@ -86,11 +87,12 @@ class Instances:
             if pose.distance(item.points[0]) < camera.max_depth
         ]
         for item, view in zip(objects, views_of(objects, pose, nearest, camera), strict=True):
-            missed = view.plain and item.last_seen < time
-            belief = doubted(item.belief) if missed else item.belief
+            belief = item.belief
+            if item.last_seen < time:
+                belief = (doubted(belief) if view.plain else belief) * (1 - view.through.mean())
             if view.through.all() or belief < MIN_BELIEF:
                 del self._by_id[item.id]
-            elif missed or view.through.any():
+            elif belief != item.belief or view.through.any():
                 self._by_id[item.id] = item.replace(
                     points=item.points[~view.through], belief=belief
                 )

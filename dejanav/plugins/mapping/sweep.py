@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
-from dejanav import Body, Camera, Floats, Ints, Laser, Mask, Pose, kernel, projection
+from dejanav import Body, Camera, Floats, Ints, Laser, Pose, kernel, projection
 
 #: In `Sweep.clear`, a spot that the sensor did not see.
 UNSEEN = 255
@@ -14,6 +14,8 @@ UNSEEN = 255
 STEP = 0.04
 #: A surface seen above the robot both below and above this height is taken to reach the floor.
 WALL_LEVEL = 1.5
+#: Above this height are ceilings and lintels, which say nothing of what stands under them.
+OVERHEAD = 1.9
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,15 @@ class Sweep:
     #: The highest ray starts at `level` and rises by `rise` per meter.
     level: float
     rise: float
+
+    @cached_property
+    def rim(self) -> Floats:
+        """The outline of what was seen, as points like `hits`, starting at the sensor."""
+        unseen = (self.clear[:, ::-1] != UNSEEN).argmax(axis=1)
+        lengths = np.where(self.clear[:, 0] == UNSEEN, 0, self.clear.shape[1] - unseen) * STEP
+        edges = np.repeat(np.arange(len(lengths) + 1), 2)[1:-1] * self.spacing
+        ends = np.append(0, np.repeat(lengths, 2) * np.exp(1j * edges))
+        return self.origin.apply(np.column_stack([ends.real, ends.imag, np.zeros(len(ends))]))
 
 
 def laser_sweep(ranges: Floats, laser: Laser) -> Sweep:
@@ -63,40 +74,42 @@ def laser_sweep(ranges: Floats, laser: Laser) -> Sweep:
 def depth_sweep(depth: Floats, camera: Camera, body: Body) -> Sweep:
     """Each obstacle casts a shadow: behind a low one, only the space above it is seen."""
     fan = _fan(camera)
-    steps = math.ceil(camera.max_depth * float(fan.spread.max()) / STEP) + 1
-    shadow = np.full((fan.count, steps), -np.inf)
-    tops = np.zeros((fan.count, steps))
-    hits = np.full((fan.count, steps, 3), np.nan)
+    steps = math.ceil(camera.max_depth * fan.widest / STEP) + 1
+    bins = np.zeros((fan.count, steps), dtype=np.int32)
+    table = np.empty((depth.size + 1, 5))
     reach, lowest = np.zeros(fan.count), np.full(fan.count, np.inf)
     heights = np.array([camera.mount.z, body.ground_clearance, body.height])
-    _bin_pixels(
+    used = _bin_pixels(
         *(np.ascontiguousarray(depth).ravel(), camera.max_depth, heights),
-        *(projection(camera).rays.reshape(-1, 3), fan.sector, fan.spread),
-        *(shadow, tops, hits, reach, lowest),
+        *(fan.rays, fan.sector, bins, table, reach, lowest),
     )
-    clear = np.empty(shadow.shape, dtype=np.uint8)
-    _cast_shadows(shadow, reach, lowest, heights, clear)
-
-    def points(bins: Mask) -> Floats:
-        return np.column_stack([hits[bins][:, :2] + (camera.mount.x, camera.mount.y), tops[bins]])
-
-    found = hits[..., 2] < np.inf
-    hidden = (clear == UNSEEN) & (hits[..., 2] == np.inf) & (tops >= WALL_LEVEL)
+    clear = np.empty(bins.shape, dtype=np.uint8)
+    _cast_shadows(bins, table, reach, lowest, heights, clear)
+    points = table[1:used, :3] + (camera.mount.x, camera.mount.y, 0)
+    kinds = table[1:used, 3]
+    hits, backdrop = points[kinds < np.inf], points[kinds == np.inf]
     origin = Pose(camera.mount.x, camera.mount.y, fan.first)
     return Sweep(
-        origin, fan.spacing, clear, points(found), points(hidden), camera.mount.z, fan.rise
+        origin,
+        fan.spacing,
+        clear,
+        hits,
+        backdrop[backdrop[:, 2] >= WALL_LEVEL],
+        camera.mount.z,
+        fan.rise,
     )
 
 
 @dataclass(frozen=True)
 class _Fan:
-    """A camera's pixels by sector; `spread` is each ray's level length at depth 1."""
+    """A camera's pixels by sector; `rays` are x, y and level length at depth 1, and slope."""
 
     first: float
     spacing: float
     count: int
     sector: Ints
-    spread: Floats
+    rays: Floats
+    widest: float
     rise: float
 
 
@@ -110,7 +123,8 @@ def _fan(camera: Camera) -> _Fan:
     spread = np.maximum(np.hypot(rays[..., 0], rays[..., 1]), 1e-6)
     rise = float((rays[..., 2] / spread).max(axis=0).min())
     count = int(sector.max()) + 1
-    return _Fan(first + camera.mount.yaw, spacing, count, sector, spread.ravel(), rise)
+    table = np.dstack([rays[..., :2], spread, rays[..., 2] / spread]).reshape(-1, 4)
+    return _Fan(first + camera.mount.yaw, spacing, count, sector, table, spread.max(), rise)
 
 
 @kernel
@@ -120,55 +134,59 @@ def _bin_pixels(
     heights: Floats,
     rays: Floats,
     sectors: Ints,
-    spread: Floats,
-    shadow: Floats,
-    tops: Floats,
-    hits: Floats,
+    bins: Ints,
+    table: Floats,
     reach: Floats,
     lowest: Floats,
-) -> None:
-    eye, ground, roof = heights[0], heights[1], heights[2]
+) -> int:
+    # Each bin with a surface in it gets a row of `table`: x, y, top, distance and steepest shadow.
+    # The distance is inf for a surface only above the robot, and NaN for one far above it.
+    eye, ground, roof, used = heights[0], heights[1], heights[2], 1
     for pixel in range(len(depth)):
-        value, sector = float(depth[pixel]), sectors[pixel]
-        slope = rays[pixel, 2] / spread[pixel]
+        value, sector, slope = float(depth[pixel]), sectors[pixel], rays[pixel, 3]
         if not (value == np.inf or 0.02 < value <= max_depth):
             continue
-        distance = min(value, max_depth) * spread[pixel]
+        distance = min(value, max_depth) * rays[pixel, 2]
         z = eye + slope * distance
         lowest[sector] = min(lowest[sector], slope)
         if z <= roof + 0.1:
             reach[sector] = max(reach[sector], distance)
-        if value == np.inf or z < ground:
+        if value == np.inf or not ground <= z <= max(roof, OVERHEAD):
             continue
         step = int(distance / STEP)
-        tops[sector, step] = max(tops[sector, step], z)
+        row = bins[sector, step]
+        if row == 0:
+            row = bins[sector, step] = used
+            used += 1
+            table[row, 0] = table[row, 1] = table[row, 2] = 0.0
+            table[row, 3], table[row, 4] = np.nan, -np.inf
+        table[row, 2] = max(table[row, 2], z)
         if z <= roof + 0.1:
-            shadow[sector, step] = max(shadow[sector, step], slope)
+            table[row, 4] = max(table[row, 4], slope)
         # Of the points in one bin, the nearest is kept.
-        if z <= roof and not hits[sector, step, 2] <= distance:
-            hits[sector, step, 0] = rays[pixel, 0] * value
-            hits[sector, step, 1] = rays[pixel, 1] * value
-            hits[sector, step, 2] = distance
-        elif roof < z < WALL_LEVEL and not hits[sector, step, 2] < np.inf:
-            hits[sector, step, 0] = rays[pixel, 0] * value
-            hits[sector, step, 1] = rays[pixel, 1] * value
-            hits[sector, step, 2] = np.inf
+        rank = distance if z <= roof else np.inf
+        if z < WALL_LEVEL + (z <= roof) * roof and not table[row, 3] <= rank:
+            table[row, 0], table[row, 1] = rays[pixel, 0] * value, rays[pixel, 1] * value
+            table[row, 3] = rank
+    return used
 
 
 @kernel
 def _cast_shadows(
-    shadow: Floats, reach: Floats, lowest: Floats, heights: Floats, clear: Ints
+    bins: Ints, table: Floats, reach: Floats, lowest: Floats, heights: Floats, clear: Ints
 ) -> None:
     eye, roof = heights[0], heights[2]
-    for sector in range(shadow.shape[0]):
+    for sector in range(bins.shape[0]):
         slope, shaded = lowest[sector], False
-        for step in range(shadow.shape[1]):
-            distance = (step + 0.5) * STEP
-            if shadow[sector, step] > -np.inf:
-                slope, shaded = max(slope, shadow[sector, step]), True
+        for step in range(bins.shape[1]):
+            distance, row = (step + 0.5) * STEP, bins[sector, step]
+            if row and table[row, 4] > -np.inf:
+                slope, shaded = max(slope, table[row, 4]), True
             level = max(eye + slope * distance, 0.0)
             # Over an obstacle, a ray has to get well down before it says anything of the floor.
             if distance > reach[sector] or (shaded and level > 0.55 * min(eye, roof)):
                 clear[sector, step] = UNSEEN
             else:
                 clear[sector, step] = min(int(level * 100) + 4, UNSEEN - 1)
+                if row and table[row, 3] == np.inf:
+                    table[row, 3] = np.nan  # It hangs over open floor.

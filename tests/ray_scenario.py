@@ -1,0 +1,43 @@
+"""Runs episodes on a two-node Ray cluster whose workers cannot see the driver's files.
+
+It needs a network and a mount namespace of its own. One worker is killed in mid-episode.
+"""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import ray
+
+import dejanav
+
+private, marker = map(Path, sys.argv[1:3])
+os.environ["KILL_MARKER"] = str(marker)
+
+# The nodes start while the driver's folder is covered, and keep that view of the disk.
+NODES = """
+import sys
+from ray.cluster_utils import Cluster
+options = dict(num_cpus=1, object_store_memory=10**8, node_ip_address="127.0.0.1")
+cluster = Cluster(initialize_head=True, head_node_args=dict(options, include_dashboard=False))
+cluster.add_node(**options)
+print(cluster.address, flush=True)
+sys.stdin.read()
+cluster.shutdown()
+"""
+cover = 'mount -t tmpfs none "$0" && exec "$@"'
+command = ["unshare", "--mount", "sh", "-c", cover, private, sys.executable, "-c", NODES]
+with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as nodes:
+    ray.init(nodes.stdout.readline().strip(), _node_ip_address="127.0.0.1")
+    assert len(ray.nodes()) == 2
+    assert ray.get(ray.remote(lambda: list(private.iterdir())).remote()) == []
+    dejanav.run(
+        private / "pipeline.yaml",
+        private / "episodes.jsonl",
+        out=private / "ray",
+        memory="fixed",
+        store=private / "store",
+        ray="auto",
+    )
+    ray.shutdown()
