@@ -63,7 +63,9 @@ def save(house, path):
         for room in house.rooms
     ]
     database_path.write_text(json.dumps(database))
-    path.write_text(json.dumps({"rooms": rooms, "walls": walls, "doors": doors, "objects": objects}))
+    path.write_text(
+        json.dumps({"rooms": rooms, "walls": walls, "doors": doors, "objects": objects})
+    )
     return str(path)
 
 

@@ -82,8 +82,12 @@ def test_sweeps_and_seeds_are_paired_and_can_be_played(cli, tmp_path, browse):
 def test_the_memory_ablation(tmp_path):
     episodes = dejanav.draw_episodes(["generated:2:3"], 2, goals=["toilet"], min_distance=4)
     modes = ["off", "fixed", "incremental"]
-    off, fixed, incremental = dejanav.compare(["default"], episodes, out=tmp_path, memory=modes).arms
-    recognized = [[r["relocalized_at"] is not None for r in a.results] for a in (off, fixed, incremental)]
+    off, fixed, incremental = dejanav.compare(
+        ["default"], episodes, out=tmp_path, memory=modes
+    ).arms
+    recognized = [
+        [r["relocalized_at"] is not None for r in a.results] for a in (off, fixed, incremental)
+    ]
     assert recognized == [[False, False], [True, True], [False, True]]
     with dejanav.Store(next(tmp_path.glob("*fixed/survey/memory"))) as store:
         assert [model.episodes for model in store.models()] == [1]
@@ -92,7 +96,9 @@ def test_the_memory_ablation(tmp_path):
 def test_the_demo_shows_that_memory_pays(cli, tmp_path, browse):
     assert "restarted" in cli("demo")
     out = tmp_path / "dejanav-demo"
-    ours, theirs = (read_lines(folder / "episodes.jsonl")[1:] for folder in (out, out / "no-memory"))
+    ours, theirs = (
+        read_lines(folder / "episodes.jsonl")[1:] for folder in (out, out / "no-memory")
+    )
     assert all(result["success"] and result["model"] == 1 for result in ours)
     assert sum(r["path_length"] for r in ours) < 0.6 * sum(r["path_length"] for r in theirs)
     assert json.loads(cli("memory", "list", out / "memory", "--json"))[0]["episodes"] == 5

@@ -2,7 +2,17 @@ import numpy as np
 import pytest
 from helpers import drawn, flat, piece, play, ready, wall
 
-from dejanav import Body, Exploration, Grid, Observation, Pose, Situation, Target, World, find_frontiers
+from dejanav import (
+    Body,
+    Exploration,
+    Grid,
+    Observation,
+    Pose,
+    Situation,
+    Target,
+    World,
+    find_frontiers,
+)
 from dejanav.plugins.exploration.bayesian import BayesianExploration
 from dejanav.plugins.exploration.fallback import Fallback
 from dejanav.plugins.exploration.frontier import FrontierExploration
@@ -35,7 +45,12 @@ def first_target(plugin, grid, x, y):
 @pytest.mark.parametrize("sensors", ["[depth]", "[laser]"])
 @pytest.mark.parametrize(
     "explorer",
-    ["frontier", "{use: frontier, choice: random}", "{use: frontier, choice: next-best-view}", "bayesian"],
+    [
+        "frontier",
+        "{use: frontier, choice: random}",
+        "{use: frontier, choice: next-best-view}",
+        "bayesian",
+    ],
 )
 def test_exploration_ends_by_itself_with_everything_seen(tmp_path, explorer, sensors):
     overrides = [f"exploration={explorer}", f"environment.sensors={sensors}", "perception=none"]
@@ -90,7 +105,9 @@ def test_lambda_trades_gain_against_cost():
 def test_information_comes_only_from_the_unknown_and_grows_with_accuracy():
     spot, known = np.array([[1.0, 1.0]]), drawn("####", "#..#", "#..#", "####")
     assert not expected_information(known, spot, COMPASS, 5, 0.95, 4).any()
-    gains = [expected_information(Grid.unknown(0.05), spot, COMPASS, 5, a, 1e9) for a in (0.6, 0.999999)]
+    gains = [
+        expected_information(Grid.unknown(0.05), spot, COMPASS, 5, a, 1e9) for a in (0.6, 0.999999)
+    ]
     assert gains[0].mean() < 0.05 * gains[1].mean()
     assert gains[1].mean() == pytest.approx(5**2 / 2, rel=0.03), "one bit for each square meter"
 

@@ -57,7 +57,11 @@ def test_a_grid_keeps_its_content_when_grown_and_moved(pose):
     solid = np.zeros((30, 40), dtype=bool)
     solid[10:16, 20:26] = True
     grid = Grid.from_masks(~solid, solid, 0.05).covering([pose[:2]], margin=1)
-    assert grid.sample(grid.evidence, [(1.15, 0.65), (0.3, 0.3), pose.ahead(900)]).tolist() == [1, -1, 0]
+    assert grid.sample(grid.evidence, [(1.15, 0.65), (0.3, 0.3), pose.ahead(900)]).tolist() == [
+        1,
+        -1,
+        0,
+    ]
     moved = grid.cropped().moved(pose, 0.05)
     assert moved.sample(moved.evidence, pose.apply([(1.15, 0.65), (0.3, 0.3)])).tolist() == [1, -1]
 
@@ -79,7 +83,9 @@ def test_point_searches_equal_brute_force(seed):
     assert (index[:, 1] == 100 + gaps[:, 100:].argmin(axis=1)).all()
     assert distances[:, 0] == pytest.approx(gaps[:, :100].min(axis=1))
     keys = np.floor(first / (POINT_SPACING, POINT_SPACING, np.inf, math.pi / 2)) % (999, 999, 1, 4)
-    assert (thin_points(first) == first[np.sort(np.unique(keys, axis=0, return_index=True)[1])]).all()
+    assert (
+        thin_points(first) == first[np.sort(np.unique(keys, axis=0, return_index=True)[1])]
+    ).all()
 
 
 def test_fast_marching_measures_straight_lines():
@@ -106,7 +112,9 @@ def test_graph_planners_equal_networkx(seed):
             continue
         found = plan(cost, (0, 0), [(11, 13)], planner)
         assert found.cost == pytest.approx(nx.dijkstra_path_length(graph, (0, 0), (11, 13)))
-        assert nx.path_weight(graph, list(map(tuple, found.path)), "weight") == pytest.approx(found.cost)
+        assert nx.path_weight(graph, list(map(tuple, found.path)), "weight") == pytest.approx(
+            found.cost
+        )
 
 
 @pytest.mark.parametrize("planner", PLANNERS)

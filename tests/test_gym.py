@@ -9,10 +9,17 @@ NAME = "dejanav.gym:dejanav/Navigation-v0"
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     "overrides",
-    [[], ["environment.noise=locobot"], ["environment.motion=continuous", "environment.sensors=[color,laser]"]],
+    [
+        [],
+        ["environment.noise=locobot"],
+        ["environment.motion=continuous", "environment.sensors=[color,laser]"],
+    ],
 )
 def test_gymnasiums_checker_passes(overrides):
-    episodes = [episode("generated:2:3", (2, 2, 0)), episode("generated:2:3", (2, 2, 1), [3, 3], "point", id="b")]
+    episodes = [
+        episode("generated:2:3", (2, 2, 0)),
+        episode("generated:2:3", (2, 2, 1), [3, 3], "point", id="b"),
+    ]
     check_env(gymnasium.make(NAME, episodes=episodes, overrides=overrides).unwrapped)
 
 

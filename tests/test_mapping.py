@@ -86,7 +86,7 @@ def test_a_phantom_fades_and_a_confusion_is_outvoted():
         seen = surveyor.sense(house, pose)
         points = surveyor.eyes.detect(seen).detections[0].points
         found = [
-            Detection(category=name, score=0.7, points=points + np.array([0, 1.2 * k, 0]))
+            Detection(category=name, score=0.7, points=points + np.array([-0.5 * k, 1.0 * k, 0]))
             for k, name in enumerate(names)
         ]
         percept = Percept(time=seen.time, detections=tuple(found))

@@ -37,7 +37,9 @@ def test_rollout_keeps_to_speed_and_acceleration_limits(tmp_path, sensors):
         observers=[actions],
     )
     assert (result["success"], result["collisions"]) == (True, 0)
-    speeds = np.array([(0, 0)] + [(a.linear, a.angular) for a in actions if isinstance(a, Velocity)])
+    speeds = np.array(
+        [(0, 0)] + [(a.linear, a.angular) for a in actions if isinstance(a, Velocity)]
+    )
     assert np.abs(speeds).max(axis=0) == pytest.approx((0.5, 1.5))
     assert (np.abs(np.diff(speeds, axis=0)) <= np.add((0.1, 0.3), 1e-9)).all()
 
@@ -93,7 +95,9 @@ def test_the_body_sets_the_clearance(tmp_path, radius, outcome):
 
 
 def test_an_area_goal_ends_inside_the_room(tmp_path):
-    episodes = dejanav.draw_episodes(["generated:2:4"], 2, task="area", goals=["Kitchen", "bathroom"])
+    episodes = dejanav.draw_episodes(
+        ["generated:2:4"], 2, task="area", goals=["Kitchen", "bathroom"]
+    )
     assert dejanav.run("default", episodes, out=tmp_path).summary["success"] == 1
 
 

@@ -57,7 +57,10 @@ def test_nested_plugins_and_local_classes(load, tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("exploration:\n  use: fronteir", r"mine.yaml:3: exploration.use: .*Did you mean 'frontier'"),
+        (
+            "exploration:\n  use: fronteir",
+            r"mine.yaml:3: exploration.use: .*Did you mean 'frontier'",
+        ),
         ("mapping:\n  resolutoin: 1", r"mine.yaml:3: .*unknown key. Did you mean 'resolution'"),
         ("environment:\n  camera:\n    widht: 9", r"mine.yaml:4: .*Did you mean 'width'"),
         ("explore: frontier", r"mine.yaml:2: .*Did you mean 'exploration'"),
@@ -82,7 +85,8 @@ def test_nested_plugins_and_local_classes(load, tmp_path):
         ("x: &x [*x]", r"nested deeper than the limit"),
         ("x: " + "[" * 5000, r"nested deeper than the limit"),
         (
-            "a0: &a0 [1]\n" + "".join(f"a{k + 1}: &a{k + 1} [{f'*a{k},' * 9}]\n" for k in range(12)),
+            "a0: &a0 [1]\n"
+            + "".join(f"a{k + 1}: &a{k + 1} [{f'*a{k},' * 9}]\n" for k in range(12)),
             r"more than the limit of 20000 values",
         ),
     ],
@@ -95,14 +99,20 @@ def test_mistakes_are_refused_with_file_and_line(load, text, message):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("", "expected keys"), ("extends: mine.yaml", "circle"), ("extends: defualt", "mean 'default'")],
+    [
+        ("", "expected keys"),
+        ("extends: mine.yaml", "circle"),
+        ("extends: defualt", "mean 'default'"),
+    ],
 )
 def test_a_bad_base_is_refused(load, text, message):
     with pytest.raises(InputError, match=message):
         load(text)
 
 
-@pytest.mark.parametrize("setting", ["mapping.resolution=big", "mapping", "a..b=1", "metrics.7=map"])
+@pytest.mark.parametrize(
+    "setting", ["mapping.resolution=big", "mapping", "a..b=1", "metrics.7=map"]
+)
 def test_a_bad_override_is_blamed_on_itself(setting):
     with pytest.raises(InputError, match=f"^--set {setting.partition('=')[0]}"):
         load_pipeline("default", [setting])

@@ -15,7 +15,8 @@ from dejanav.core.interfaces import KINDS
 BUILT_IN = [
     (item.offer.kind, item.offer.name)
     for item in installed_host().installed
-    if item.distribution == "dejanav" and (item.offer.kind != "environment" or item.offer.name == "sim")
+    if item.distribution == "dejanav"
+    and (item.offer.kind != "environment" or item.offer.name == "sim")
 ]
 
 BROKEN = """
@@ -179,7 +180,9 @@ def test_a_scaffold_of_each_kind_installs_conforms_and_runs(cli, tmp_path):
 
 
 def imports_of(*arguments):
-    done = subprocess.run([sys.executable, "-X", "importtime", *arguments], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", *arguments], capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
     return {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
 

@@ -35,7 +35,9 @@ def test_two_nodes_with_no_shared_disk_survive_a_killed_worker(tmp_path):
     drawn = dejanav.draw_episodes([save(generate_house(2, 3), private / "house.json")], 6)
     dejanav.write_episodes(drawn, episodes)
     dejanav.run(pipeline, drawn[:1], out=private / "first", store=private / "store")
-    serial = dejanav.run(pipeline, episodes, out=private / "serial", memory="fixed", store=private / "store")
+    serial = dejanav.run(
+        pipeline, episodes, out=private / "serial", memory="fixed", store=private / "store"
+    )
 
     scenario = Path(__file__).with_name("ray_scenario.py")
     subprocess.run(isolated(sys.executable, scenario, private, marker), check=True, timeout=400)

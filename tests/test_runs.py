@@ -31,7 +31,9 @@ class Faulty(Exploration):
         if self.context.goal.category == "bed":
             os._exit(9) if self.options.fatal else 1 / 0
 """
-LINE = '{"id": "a/1", "scene": "generated:2:3", "task": "object", "goal": "oven", "start": [2, 2, 0]}'
+LINE = (
+    '{"id": "a/1", "scene": "generated:2:3", "task": "object", "goal": "oven", "start": [2, 2, 0]}'
+)
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +84,17 @@ def test_renaming_scenes_and_episodes_changes_nothing(visits, reference, tmp_pat
 
 def command(episodes, out, *more):
     settings = [f"--set={setting}" for setting in NOISY]
-    return [sys.executable, "-m", "dejanav", "run", "default", *settings, f"--episodes={episodes}", f"--out={out}", *more]
+    return [
+        sys.executable,
+        "-m",
+        "dejanav",
+        "run",
+        "default",
+        *settings,
+        f"--episodes={episodes}",
+        f"--out={out}",
+        *more,
+    ]
 
 
 def test_splitting_a_run_across_two_processes_changes_nothing(visits, reference, tmp_path):
@@ -167,7 +179,11 @@ def test_an_existing_out_is_never_overwritten(cli, visits, reference, tmp_path):
     assert "pipeline.mapping.resolution" in cli(*again, "--set=mapping.resolution=0.1", status=2)
     assert snapshot(reference.out) == before
     (tmp_path / "notes.txt").write_text("mine")
-    for arguments in (["run", "default", "--episodes", visits], ["demo"], ["compare", "default", "--episodes", visits]):
+    for arguments in (
+        ["run", "default", "--episodes", visits],
+        ["demo"],
+        ["compare", "default", "--episodes", visits],
+    ):
         for out in (".", "notes.txt"):
             assert "already exists" in cli(*arguments, "--out", out, status=2)
     assert os.listdir(tmp_path) == ["notes.txt"]
@@ -213,7 +229,9 @@ def test_bad_arguments_are_refused(cli, visits, tmp_path, arguments, message):
 
 
 def test_episode_files_as_people_save_them(tmp_path):
-    typed = "\ufeff\r\n" + LINE.replace("object", "Object").replace("oven", "The Stove") + "\r\n \r\n"
+    typed = (
+        "\ufeff\r\n" + LINE.replace("object", "Object").replace("oven", "The Stove") + "\r\n \r\n"
+    )
     results = []
     for name, text in {"clean": LINE, "typed": typed}.items():
         (tmp_path / name).write_bytes(text.encode())
@@ -250,7 +268,15 @@ def test_observers_see_every_step_and_the_agent_sees_no_truth(tmp_path):
 @pytest.mark.parametrize("task", ["object", "point", "area", "explore"])
 def test_drawn_episodes_are_seeded_and_reachable(cli, tmp_path, task):
     for name, seed in {"a": 1, "b": 1, "c": 2}.items():
-        cli("episodes", "generated:2:4", "--count=3", f"--task={task}", f"--seed={seed}", "--out", name)
+        cli(
+            "episodes",
+            "generated:2:4",
+            "--count=3",
+            f"--task={task}",
+            f"--seed={seed}",
+            "--out",
+            name,
+        )
     texts = [(tmp_path / name).read_text() for name in "abc"]
     assert texts[0] == texts[1] != texts[2]
     results = dejanav.run("frontier", tmp_path / "a", out="out", overrides=["max_steps=1"]).episodes

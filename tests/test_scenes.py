@@ -15,14 +15,18 @@ from dejanav.core.ros_map import read_map, write_map
 from dejanav.sim.loading import load_ground, load_scene, scene_files
 from dejanav.sim.truth import SimTruth
 
-MAP = "image: m.png\nresolution: 0.5\norigin: [1, 2, 0]\noccupied_thresh: 0.65\nfree_thresh: 0.196\n"
+MAP = (
+    "image: m.png\nresolution: 0.5\norigin: [1, 2, 0]\noccupied_thresh: 0.65\nfree_thresh: 0.196\n"
+)
 
 
 def test_shortest_paths_match_the_independent_reference(shared):
     errors = []
     for trial in dejanav.read_episodes(shared / "episodes/objectnav.jsonl")[::8]:
         truth = SimTruth(load_ground(trial.scene, Body()), Pose(*trial.start), dejanav.Vocabulary())
-        errors.append(truth.distance(ObjectGoal(category=trial.goal), truth.pose) / trial.reference_path - 1)
+        errors.append(
+            truth.distance(ObjectGoal(category=trial.goal), truth.pose) / trial.reference_path - 1
+        )
     assert np.median(np.abs(errors)) < 0.015
     assert np.abs(errors).max() < 0.08
 
@@ -85,7 +89,13 @@ def test_gltf_nodes_become_objects(tmp_path, suffix):
 
 def test_the_aws_house_is_labelled(shared):
     names = [region.name for region in load_scene(str(shared / "data/aws-house/house.glb")).objects]
-    assert [names.count(name) for name in ("bed", "sofa", "tv", "fridge", "chair")] == [1, 1, 2, 1, 8]
+    assert [names.count(name) for name in ("bed", "sofa", "tv", "fridge", "chair")] == [
+        1,
+        1,
+        2,
+        1,
+        8,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -123,4 +133,6 @@ def test_every_shared_map_has_floor_just_where_it_is_free(shared):
         free = (ros_map.values >= 0) & (ros_map.values < 100)
         assert free[tuple(cells.astype(int).T)].all(), path
         sides = np.cross(floor[:, 1] - floor[:, 0], floor[:, 2] - floor[:, 0])
-        assert np.abs(sides).sum() / 2 == pytest.approx(free.sum() * ros_map.resolution**2, rel=1e-3)
+        assert np.abs(sides).sum() / 2 == pytest.approx(
+            free.sum() * ros_map.resolution**2, rel=1e-3
+        )

@@ -77,7 +77,8 @@ def test_a_blocked_step_does_not_move_or_slide():
 
 
 @pytest.mark.parametrize(
-    ("bottom", "height", "blocks"), [(0, 0.04, False), (0, 0.08, True), (0.8, 1, True), (0.9, 1, False)]
+    ("bottom", "height", "blocks"),
+    [(0, 0.04, False), (0, 0.08, True), (0.8, 1, True), (0.9, 1, False)],
 )
 def test_only_what_is_at_the_robots_height_blocks_it(bottom, height, blocks):
     robot = simulator(flat(piece("box", 3, 2, bottom=bottom, size=(1, 1, height))), (2.2, 2, 0))
@@ -95,7 +96,12 @@ def test_furniture_is_solid_over_its_whole_footprint(category):
 
 @pytest.mark.parametrize(
     ("start", "cause"),
-    [((0.1, 2, 0), "wall"), ((4, 2.5, 0), "furniture"), ((-3, 2, 0), "floor"), ((1e30, 0, 0), "floor")],
+    [
+        ((0.1, 2, 0), "wall"),
+        ((4, 2.5, 0), "furniture"),
+        ((-3, 2, 0), "floor"),
+        ((1e30, 0, 0), "floor"),
+    ],
 )
 def test_impossible_starts_are_refused(start, cause):
     with pytest.raises(InputError, match=cause):
@@ -149,7 +155,9 @@ def test_generated_houses_have_a_reachable_oven_and_no_shut_room(rooms):
     assert house == generate_house(rooms, rooms)
     assert len(house.rooms) == rooms
     ground = Ground(house.scene(), Body())
-    spots = ground.grid.points(np.argwhere(ground.islands == np.bincount(ground.islands.ravel())[1:].argmax() + 1))
+    spots = ground.grid.points(
+        np.argwhere(ground.islands == np.bincount(ground.islands.ravel())[1:].argmax() + 1)
+    )
     assert all(shapely.contains_xy(shapely.Polygon(r.outline), spots).any() for r in house.rooms)
     truth = simulator(house, (*spots[0], 0)).truth
     assert truth.distance(ObjectGoal(category="oven"), truth.pose) < math.inf

@@ -28,7 +28,9 @@ def lap(body, noise, slam, spoil=lambda observation, robot: observation):
             seen = spoil(robot.observe(), robot)
             steps.append((start.to(robot.truth.pose), seen.odometry, slam.locate(seen)))
             bearing = robot.truth.pose.bearing(corner)
-            robot.move(Move.FORWARD if abs(bearing) < 0.33 else Move.LEFT if bearing > 0 else Move.RIGHT)
+            robot.move(
+                Move.FORWARD if abs(bearing) < 0.33 else Move.LEFT if bearing > 0 else Move.RIGHT
+            )
     return steps
 
 
@@ -55,7 +57,12 @@ def test_a_loop_closure_takes_out_drift_gathered_while_blind(close_loops, low, h
         blind = y > 5 and 3 < x < 8.5
         offset[0] += 0.025 * blind
         odometry = seen.odometry._replace(x=seen.odometry.x + offset[0])
-        return seen.model_copy(update={"odometry": odometry, "ranges": seen.ranges * np.float32(np.nan if blind else 1)})
+        return seen.model_copy(
+            update={
+                "odometry": odometry,
+                "ranges": seen.ranges * np.float32(np.nan if blind else 1),
+            }
+        )
 
     slam = ready(Slam(close_loops=close_loops), body)
     steps = lap(body, LocobotNoise(np.random.default_rng(2)), slam, slip)

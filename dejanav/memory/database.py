@@ -11,10 +11,12 @@ from filelock import FileLock
 
 from dejanav.core.errors import InputError
 from dejanav.memory import schema
+from dejanav.memory.rows import checksum
 
 FILE_NAME = "memory.sqlite"
-#: Up to this size, the file's whole structure is checked whenever it is opened for writing.
-CHECKED_BYTES = 64 * 2**20
+#: Up to this size, the whole file is checked whenever it is opened for writing. In a larger one,
+#: each model is checked when it is read.
+CHECKED_BYTES = 32 * 2**20
 
 
 class Database:
@@ -35,6 +37,7 @@ class Database:
                 outdated = schema.version_of(self.sql, path) != schema.FORMAT_VERSION
                 if writable and (outdated or path.stat().st_size <= CHECKED_BYTES):
                     self.check("quick_check")
+                    self._check_content(outdated)
             if outdated and not writable:
                 with closing(self.sql) as file:
                     self.sql = sqlite3.connect(":memory:", isolation_level=None)
@@ -70,6 +73,12 @@ class Database:
         problems = [text for (text,) in self.sql.execute(f"PRAGMA {pragma}(2)")]
         if problems != ["ok"]:
             raise InputError(f"{self.path}: is damaged: {' '.join(' '.join(problems).split())}")
+
+    def _check_content(self, outdated: bool) -> None:
+        models = [] if outdated else self.sql.execute("SELECT id, checksum FROM models").fetchall()
+        for number, expected in models:
+            if checksum(self.sql, number) != expected:
+                raise InputError(f"{self.path}: model {number} is damaged: its checksum is wrong")
 
     def copy_to(self, folder: Path) -> None:
         """Write one consistent state into a folder, as a whole file or not at all."""

@@ -30,6 +30,8 @@ class PlaceIndex:
     """A cache of a store. Call `refresh` inside a transaction of the store, and then the rest."""
 
     def __init__(self, store: Store) -> None:
+        # One query gains nothing from threads, and a process forked after using them would hang.
+        faiss.omp_set_num_threads(1)
         self.store = store
         self._index: Any = None
         self._identity = ""

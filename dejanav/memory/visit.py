@@ -5,6 +5,7 @@ import uuid
 
 import numpy as np
 
+from dejanav.core.arrays import Floats
 from dejanav.core.body import Camera
 from dejanav.core.geometry import Pose
 from dejanav.core.observation import Estimate, Observation
@@ -16,10 +17,10 @@ from dejanav.memory.descriptors import in_front
 from dejanav.memory.index import PlaceIndex
 from dejanav.memory.merging import Overlay
 from dejanav.memory.model import abstract, lay_places
-from dejanav.memory.relocalization import Match, Recognizer
+from dejanav.memory.relocalization import STORE, Match, Recognizer
 
-#: Meters driven or radians turned between look-ups; they are rarer once a model is recognized.
-LOOKUP_DISTANCE, LOOKUP_TURN, RECOGNIZED_FACTOR = 1.0, 1.5, 3.0
+#: Meters driven or radians turned between look-ups, at the most frequent.
+LOOKUP_DISTANCE, LOOKUP_TURN = 1.0, 1.5
 #: Remembered surfaces are set back by this much, in meters, to allow for a small misalignment.
 SETBACK = 0.03
 
@@ -47,14 +48,12 @@ class Visit:
         step = self._pose.to(pose)
         self._progress += Pose().distance(step) / LOOKUP_DISTANCE + abs(step.yaw) / LOOKUP_TURN
         self._world, self._pose = world, pose
-        # On a large map each look-up costs more, and one more meter adds less to it.
-        patience = max(world.grid.evidence.size * world.grid.resolution**2 / 800, 1)
-        due = self._progress >= patience * (RECOGNIZED_FACTOR if recognizer.matches else 1)
-        if due or estimate.corrections:
-            self._progress = 0.0
-            live = Chart(world)
+        if self._progress >= self._interval(world) or estimate.corrections:
+            self._progress, self._lookups = 0.0, self._lookups + 1
+            live, spot = Chart(world), np.array(pose[:2])
             recognizer.retest(live)
-            recognizer.look_up(live, np.array(pose[:2]), self._own_models())
+            if self._beyond_the_known(spot):
+                recognizer.look_up(live, spot, self._own_models())
             self._show(world)
         if self._overlay is None:
             return Recollection(world=world)
@@ -92,6 +91,25 @@ class Visit:
         self._categories: dict[int, str] = {}
         self._long_gone: frozenset[str] = frozenset()
         self._pose, self._progress = Pose(), 0.0
+        self._lookups = 0
+
+    def _interval(self, world: World) -> float:
+        """Evidence is weighed less often the surer it is, the longer the visit and the larger the map."""
+        weakest = min((match.weight for match in self._recognizer.matches), default=None)
+        if weakest is None:
+            interval = 1.0 + min(self._lookups / 15, 1.5)
+        else:
+            interval = 2.5 if weakest < 3 * STORE else 6.0
+        return interval * max(world.grid.evidence.size * world.grid.resolution**2 / 1000, 1)
+
+    def _beyond_the_known(self, spot: Floats) -> bool:
+        """Whether much around a spot is new to the matched models, so that another may have it."""
+        if self._overlay is None or not self._recognizer.matches or self._world is None:
+            return True
+        around = spot + np.mgrid[-3:3.1:0.5, -3:3.1:0.5].reshape(2, -1).T
+        own, known = self._world.grid, self._overlay.grid
+        floor = around[own.sample(own.evidence, around) < 0]
+        return bool((known.sample(known.evidence, floor) == 0).sum() > 0.15 * len(floor))
 
     def _own_models(self) -> list[int]:
         return [self._draft] if self._draft else []
@@ -100,7 +118,7 @@ class Visit:
         live = Chart(as_of_now(world))
         self._recognizer.retest(live)
         spots = spread(lay_places(live.grid), 5.0)
-        for spot in spots[:: len(spots) // 12 + 1]:
+        for spot in spots[:: len(spots) // 6 + 1]:
             self._recognizer.look_up(live, spot, self._own_models())
         with self._store.transaction(write=True):
             matches, beliefs = self._recognizer.matches, self._changes.beliefs

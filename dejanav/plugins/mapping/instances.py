@@ -33,7 +33,7 @@ def sightings_of(detection: Detection, eye: tuple[float, float]) -> list[Sightin
     # height, and then those at middle height, which later views are likeliest to show again.
     heights = points[:, 2]
     order = np.abs(heights - heights.mean()).argsort()
-    points = points[np.concatenate([[heights.argmin(), heights.argmax()], order])]
+    points = points[np.concatenate([order[:1], [heights.argmin(), heights.argmax()], order])]
     directions = np.arctan2(eye[1] - points[:, 1], eye[0] - points[:, 0]) % math.tau
     points = thin_points(np.column_stack([points, directions]))
     cells = np.floor(points[:, :2] / GAP).astype(int)
@@ -90,7 +90,7 @@ class Instances:
             belief = item.belief
             if item.last_seen < time:
                 belief = (doubted(belief) if view.plain else belief) * (1 - view.through.mean())
-            if view.through.all() or belief < MIN_BELIEF:
+            if view.through.mean() > 0.75 or belief < MIN_BELIEF:
                 del self._by_id[item.id]
             elif belief != item.belief or view.through.any():
                 self._by_id[item.id] = item.replace(

@@ -31,8 +31,12 @@ class AbstractModelMemory(Memory):
 
     def open(self, store: Path, writable: bool) -> None:
         self.close()
-        self._index = PlaceIndex(Store(store, writable))
-        self._index.refresh()
+        self._index = index = PlaceIndex(Store(store, writable))
+        try:
+            index.refresh()
+        except BaseException:
+            self.close()
+            raise
 
     def reset(self, context: Context) -> None:
         super().reset(context)
