@@ -115,7 +115,7 @@ class NavigationEnv(gymnasium.Env[Arrays, Any]):
             reward += SUCCESS_REWARD * info["success"]
         return self._arrays(self._observation), reward, stop is not None, truncated, info
 
-    def render(self) -> NDArray[np.uint8] | None:  # type: ignore[override]
+    def render(self) -> NDArray[np.uint8] | None:
         """The camera's view."""
         return self._observation.color if self.render_mode else None
 

@@ -114,7 +114,8 @@ class Slow(LabelPerception):
             return None
         early = observation.time < 12
         name = lambda found: "oven" if early and found.category == "fridge" else found.category
-        found = [d.model_copy(update={"category": name(d), "score": 0.7}) for d in self.held.detections]
+        seen = self.held.detections
+        found = [d.model_copy(update={"category": name(d), "score": 0.7}) for d in seen]
         return Percept(time=self.held.time, detections=tuple(found))
 """
     )

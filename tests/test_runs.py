@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -186,7 +185,7 @@ def test_an_existing_out_is_never_overwritten(cli, visits, reference, tmp_path):
     ):
         for out in (".", "notes.txt"):
             assert "already exists" in cli(*arguments, "--out", out, status=2)
-    assert os.listdir(tmp_path) == ["notes.txt"]
+    assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
 
 
 @pytest.mark.parametrize(
@@ -225,7 +224,7 @@ def test_a_bad_episode_is_refused_before_any_runs(cli, tmp_path, second, message
 )
 def test_bad_arguments_are_refused(cli, visits, tmp_path, arguments, message):
     assert message in cli("run", "default", "--episodes", visits, "--out=out", *arguments, status=2)
-    assert not os.listdir(tmp_path)
+    assert not any(tmp_path.iterdir())
 
 
 def test_episode_files_as_people_save_them(tmp_path):

@@ -164,7 +164,7 @@ def keeps_receipts(bench: Bench) -> None:
 
 
 def sensors_and_axes(bench: Bench) -> None:
-    """It has the sensors it declares. Odometry starts at zero, x is forward and left is positive."""
+    """It has the sensors it declares. Odometry starts at zero, and the axes are REP 103's."""
     with bench.pipeline() as pipeline:
         environment, body = pipeline.environment, pipeline.environment.body
         first = environment.start(bench.episodes[0], np.random.default_rng(0), pipeline.vocabulary)
@@ -174,7 +174,7 @@ def sensors_and_axes(bench: Bench) -> None:
         for name, array, shape in [
             ("color", first.color, size and (*size, 3)),
             ("depth", first.depth, size),
-            ("labels", first.labels and first.labels.image, size),
+            ("labels", first.labels.image if first.labels else None, size),
             ("laser", first.ranges, body.laser and (body.laser.beams,)),
         ]:
             if name in environment.gives():

@@ -23,9 +23,10 @@ def within_reach(
     behind an object is hidden by it, and so is often missing from the map.
     """
     points = instance.points
-    index, distances, facing = (a[:, 0] for a in nearest(spots, points, np.array([len(points)])))
+    index, gaps, facing_gaps = nearest(spots, points, np.array([len(points)]))
+    distances, facing = gaps[:, 0], facing_gaps[:, 0]
     reached = (distances <= reach) & (facing <= distances + 0.12)
-    closest = points[index, :2]
+    closest = points[index[:, 0], :2]
     offset = closest[reached] - spots[reached]
     angles = np.arctan2(offset[:, 1:], offset[:, :1]) + BEAM
     lengths = np.maximum(distances[reached, None] - SURFACE, 0)

@@ -32,7 +32,7 @@ def frontier_mask(grid: Grid, radius: float) -> Mask:
     """The free cells next to unknown ones, where a disc of `radius` about fits."""
     unknown = np.pad(grid.evidence == 0, 1, constant_values=True)
     beside = unknown[:-2, 1:-1] | unknown[2:, 1:-1] | unknown[1:-1, :-2] | unknown[1:-1, 2:]
-    return beside & grid.free & (grid.clearance >= min(radius - 0.025, 0.45))
+    return np.asarray(beside & grid.free & (grid.clearance >= min(radius - 0.025, 0.45)))
 
 
 def travel_distances(grid: Grid, pose: Pose, body: Body) -> Floats:

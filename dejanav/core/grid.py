@@ -64,7 +64,7 @@ class Grid(Record):
         """The four corners of the area covered."""
         rows, columns = self.shape
         cells = np.array([[0, 0], [columns, 0], [columns, rows], [0, rows]])
-        return np.array(self.origin) + cells * self.resolution
+        return np.asarray(np.array(self.origin) + cells * self.resolution)
 
     @cached_property
     def occupied(self) -> Mask:

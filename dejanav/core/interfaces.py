@@ -152,7 +152,7 @@ class Memory(Stage):
         """Take in this step's map, and return it merged with whatever is recognized."""
 
     def checkpoint(self, receipt: str) -> None:
-        """Save the unfinished episode, if the plugin can. Called after `reset`, and now and then."""
+        """Save the unfinished episode, if it can. Called after `reset`, and now and then."""
 
     @abstractmethod
     def commit(self, receipt: str) -> int | None:

@@ -30,7 +30,9 @@ class Projection:
     def points(self, depth: Floats, pixels: Mask) -> Floats:
         """The surface points of the chosen pixels, in row order, less those with invalid depth."""
         index = np.flatnonzero(pixels & self.valid(depth))
-        return self.position + self.rays.reshape(-1, 3)[index] * depth.ravel()[index, None]
+        return np.asarray(
+            self.position + self.rays.reshape(-1, 3)[index] * depth.ravel()[index, None]
+        )
 
     def pixels(self, points: Floats) -> Floats:
         """Each point's column, row and depth. The first two mean nothing unless depth > 0."""

@@ -27,7 +27,7 @@ class World(Record):
     )
 
     def promise(self, spots: Floats) -> Floats:
-        """For each spot, the mean affinity of the objects in sight of it and of their room's type."""
+        """For each spot, the mean affinity of the objects in sight and of their room types."""
         objects = [item for item in self.objects if item.category in self.affinities]
         if not objects:
             return np.zeros(len(spots))

@@ -42,9 +42,9 @@ class Departure:
 class AbstractModel:
     """`graph` is a networkx multigraph whose nodes are named like "room/2".
 
-    Every node has `kind`, `x` and `y`. A room also has `area` and `type`, a place `descriptor`, and an object
-    `instance`, whose `last_seen` is Unix time. An edge's key is its relation: "connected", "in",
-    "visible_from", "on" or "near".
+    Every node has `kind`, `x` and `y`. A room also has `area` and `type`, a place `descriptor`,
+    and an object `instance`, whose `last_seen` is Unix time. An edge's key is its relation:
+    "connected", "in", "visible_from", "on" or "near".
     """
 
     grid: Grid

@@ -17,7 +17,7 @@ from dejanav.memory.warping import Warp, fit_warp
 CANDIDATES, VERIFIED, KEPT = 48, 5, 3
 #: The `Evidence.weight` at which a pose is kept in mind, stays acted on, is first acted on, and
 #: is written to the store.
-CONSIDER, KEEP, ACT, STORE = -3.0, 0.0, 5.0, 10.0
+CONSIDER, KEEP, ACT, STORE = -3.0, 0.0, 4.0, 7.0
 #: By how much a match must outweigh another pose in the same model.
 LEAD = 3.0
 

@@ -44,7 +44,7 @@ class Evidence:
         """
         outline = FOR * self.agreeing - AGAINST * self.conflicting
         if self.landmarks is None:
-            return outline - 4.0
+            return outline - 6.0
         support = min(outline, 3.0 + 2.0 * max(self.matched - self.missing, 0))
         return support + self.landmarks - 4.0
 

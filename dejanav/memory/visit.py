@@ -37,6 +37,16 @@ class Visit:
         self._draft: int | None = None
         self._start_afresh()
 
+    def _start_afresh(self) -> None:
+        self._recognizer, self._changes = Recognizer(self._index), ChangeWatch(self._camera)
+        self._world: World | None = None
+        self._overlay: Overlay | None = None
+        self._shown: list[Match] = []
+        self._categories: dict[int, str] = {}
+        self._long_gone: frozenset[str] = frozenset()
+        self._pose, self._progress = Pose(), 0.0
+        self._lookups = 0
+
     def recall(self, observation: Observation, estimate: Estimate, world: World) -> Recollection:
         """Take in the live map, and return it with what is remembered around it."""
         if estimate.status == "restarted":
@@ -83,23 +93,13 @@ class Visit:
             return matches[0].model if matches else None
         return self._merge(self._world, receipt, finished=True)
 
-    def _start_afresh(self) -> None:
-        self._recognizer, self._changes = Recognizer(self._index), ChangeWatch(self._camera)
-        self._world: World | None = None
-        self._overlay: Overlay | None = None
-        self._shown: list[Match] = []
-        self._categories: dict[int, str] = {}
-        self._long_gone: frozenset[str] = frozenset()
-        self._pose, self._progress = Pose(), 0.0
-        self._lookups = 0
-
     def _interval(self, world: World) -> float:
-        """Evidence is weighed less often the surer it is, the longer the visit and the larger the map."""
+        """Look-ups grow rarer with surer evidence, a longer visit and a larger map."""
         weakest = min((match.weight for match in self._recognizer.matches), default=None)
         if weakest is None:
             interval = 1.0 + min(self._lookups / 15, 1.5)
         else:
-            interval = 2.5 if weakest < 3 * STORE else 6.0
+            interval = 2.5 if weakest < 4 * STORE else 6.0
         return interval * max(world.grid.evidence.size * world.grid.resolution**2 / 1000, 1)
 
     def _beyond_the_known(self, spot: Floats) -> bool:

@@ -14,7 +14,7 @@ from dejanav.core.world import World
 #: The bend is given on a lattice of this spacing, in meters.
 SPACING = 2.5
 #: How many obstacle points it takes to pull two neighbors of the lattice apart.
-STIFFNESS = 5.0
+STIFFNESS = 2.0
 
 
 @dataclass(frozen=True)
@@ -92,13 +92,13 @@ def fit_warp(points: Floats, pose: Pose, grid: Grid) -> Warp:
     )
     across, along = (sparse.eye(n - 1, n) - sparse.eye(n - 1, n, 1) for n in (columns, rows))
     springs = sparse.kronsum(across.T @ across, along.T @ along) * STIFFNESS
-    springs = (springs + 0.05 * sparse.eye(rows * columns)).tocsc()
+    springs = (springs + 0.01 * sparse.eye(rows * columns)).tocsc()
 
     # Each point is pulled to its nearest obstacle, which tells only of the axis it is pulled along.
     shifts, size = np.zeros((2, rows * columns)), grid.resolution
     probes = size * np.array([[0, 0], [1, 0], [-1, 0], [0, 1], [0, -1]])
     both = sparse.block_diag([springs, springs])
-    for scale in (0.25, 0.15, 0.1, 0.06):
+    for scale in (0.3, 0.2, 0.12, 0.08, 0.06):
         spots = placed + blend @ shifts.T
         gap, east, west, north, south = grid.sample(grid.clearance, spots + probes[:, None], 0.5)
         slopes = np.array([east - west, north - south]) / (2 * size)

@@ -86,7 +86,8 @@ class House:
 def _triangulate(outline: tuple[Point, ...]) -> Floats:
     polygon = shapely.make_valid(shapely.Polygon(outline))
     parts = shapely.constrained_delaunay_triangles(polygon)
-    return shapely.get_coordinates(shapely.force_3d(parts), include_z=True).reshape(-1, 4, 3)[:, :3]  # type: ignore[no-any-return]
+    corners = shapely.get_coordinates(shapely.force_3d(parts), include_z=True)
+    return np.asarray(corners.reshape(-1, 4, 3)[:, :3])
 
 
 def _wall_triangles(wall: Wall) -> Floats:
@@ -97,7 +98,7 @@ def _wall_triangles(wall: Wall) -> Floats:
         spans += [(done, opening.start, 0.0), (opening.start, opening.end, opening.top)]
         done = max(done, opening.end)
     spans.append((done, length, 0.0))
-    quads = [np.empty((0, 3, 3))]
+    quads: list[Floats] = [np.empty((0, 3, 3))]
     for first, last, bottom in spans:
         shares = np.clip([[first], [last]], 0, length) / max(length, 1e-9)
         if shares[1] - shares[0] > 1e-9 and bottom < wall.height:

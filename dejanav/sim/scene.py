@@ -96,7 +96,7 @@ def section(triangles: Floats, level: float) -> Floats:
     crossing = (cut[..., 2] > level) != (following[..., 2] > level)
     start, end = cut[crossing], following[crossing]
     share = (level - start[:, 2:]) / (end[:, 2:] - start[:, 2:])
-    return (start + share * (end - start))[:, :2].reshape(-1, 2, 2)
+    return np.asarray((start + share * (end - start))[:, :2].reshape(-1, 2, 2))
 
 
 def upright_quads(segments: ArrayLike, bottom: float, top: float) -> Floats:

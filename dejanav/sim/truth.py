@@ -47,7 +47,7 @@ class SimTruth:
     @property
     def coverage(self) -> float:
         """The share of `reachable` that is `seen`."""
-        total = np.count_nonzero(self.reachable)
+        total = int(np.count_nonzero(self.reachable))
         return float(np.count_nonzero(self.seen & self.reachable) / max(total, 1))
 
     def look(self, sensor: Pose, level: float, span: float, limit: float) -> None:
@@ -71,9 +71,9 @@ class SimTruth:
             seeds = cells[self._counts(goal, self.grid.points(cells))]
             cost = np.where(self._ground.standable, self.grid.resolution, np.inf)
             self._fields[goal] = march(cost, seeds)
-        cells = self._ground.cells_around(pose)
-        gaps = np.linalg.norm(self.grid.points(cells) - pose[:2], axis=1)
-        return float((self._fields[goal][tuple(cells.T)] + gaps).min(initial=np.inf))
+        near = self._ground.cells_around(pose)
+        gaps = np.linalg.norm(self.grid.points(near) - pose[:2], axis=1)
+        return float((self._fields[goal][tuple(near.T)] + gaps).min(initial=np.inf))
 
     def _counts(self, goal: Goal, spots: Floats) -> Mask:
         counts = np.zeros(len(spots), dtype=bool)

@@ -14,7 +14,7 @@ class Fallback(Exploration):
 
     class Options(Exploration.Options):
         chain: list[Exploration] = Field(
-            default_factory=lambda: [FrontierExploration()],
+            default_factory=lambda: list[Exploration]([FrontierExploration()]),
             min_length=1,
             description="Explorers, best first",
         )
@@ -32,8 +32,9 @@ class Fallback(Exploration):
             explorer.reset(replace(context, rng=rng))
 
     def choose(self, situation: Situation) -> Target | None:
-        for self._leader in self.options.chain:
-            if (target := self._leader.choose(situation)) is not None:
+        for explorer in self.options.chain:
+            if (target := explorer.choose(situation)) is not None:
+                self._leader = explorer
                 return target
         return None
 

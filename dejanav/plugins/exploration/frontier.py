@@ -56,7 +56,7 @@ class FrontierExploration(Exploration):
             return glance
         if not self._still_open(situation):
             self._frontier, self._chosen_from = self._pick(situation), situation.pose[:2]
-            self._target = self._frontier and Target.at(*self._frontier.center, tolerance=0.3)
+            self._target = Target.at(*self._frontier.center, 0.3) if self._frontier else None
         return self._target
 
     def finished(self, target: Target, failure: Failure | None) -> None:
@@ -96,4 +96,4 @@ class FrontierExploration(Exploration):
             scores = -distances
         else:
             scores = np.log(areas + 0.01) - self.options.discount * distances
-        return frontiers[np.lexsort([scores, areas >= self.options.min_area])[-1]]
+        return frontiers[int(np.lexsort([scores, areas >= self.options.min_area])[-1])]

@@ -53,7 +53,9 @@ def _seen_through(surfaces: Scan, scan: Scan) -> int:
     """How many points lie well short of what a scan measured in their direction."""
 
     def sectors(of: Scan) -> Ints:
-        return (np.angle(of.points) % math.tau / math.tau * _SECTORS).astype(int) % _SECTORS
+        return np.asarray(
+            (np.angle(of.points) % math.tau / math.tau * _SECTORS).astype(int) % _SECTORS
+        )
 
     ranges = np.full(_SECTORS, np.inf)
     np.minimum.at(ranges, sectors(scan), np.abs(scan.points))

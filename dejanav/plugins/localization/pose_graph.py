@@ -28,7 +28,7 @@ def in_frame(information: Floats, yaw: float) -> Floats:
     """Information over the parent frame's axes, over those of a frame turned by `yaw`."""
     cos, sin = math.cos(yaw), math.sin(yaw)
     turn = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
-    return turn.T @ information @ turn
+    return np.asarray(turn.T @ information @ turn)
 
 
 def optimize(poses: Floats, edges: list[Edge]) -> tuple[Floats, Floats]:

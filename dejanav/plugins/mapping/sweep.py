@@ -79,9 +79,9 @@ def depth_sweep(depth: Floats, camera: Camera, body: Body) -> Sweep:
     table = np.empty((depth.size + 1, 5))
     reach, lowest = np.zeros(fan.count), np.full(fan.count, np.inf)
     heights = np.array([camera.mount.z, body.ground_clearance, body.height])
+    pixels = np.ascontiguousarray(depth).ravel()
     used = _bin_pixels(
-        *(np.ascontiguousarray(depth).ravel(), camera.max_depth, heights),
-        *(fan.rays, fan.sector, bins, table, reach, lowest),
+        pixels, camera.max_depth, heights, fan.rays, fan.sector, bins, table, reach, lowest
     )
     clear = np.empty(bins.shape, dtype=np.uint8)
     _cast_shadows(bins, table, reach, lowest, heights, clear)

@@ -26,8 +26,8 @@ def read_map_scene(path: Path) -> Scene:
         scale = np.array([ros_map.resolution, ros_map.resolution, 1])
         return ros_map.origin.apply(triangles[np.argsort(tiles, kind="stable")] * scale)
 
-    across = _runs(np.diff(np.pad(free, ((1, 1), (0, 0))), axis=0))
-    along = _runs(np.diff(np.pad(free.T, ((1, 1), (0, 0))), axis=0))[..., ::-1]
+    across = _runs(_edges(free))
+    along = _runs(_edges(free.T))[..., ::-1]
     strips = _runs(free)[:, [0, 1, 1, 0, 1, 0]] + np.outer([0, 0, 1, 0, 1, 1], [0, 1])
     floor = np.pad(strips, ((0, 0), (0, 0), (0, 1))).reshape(-1, 3, 3)
     builder = SceneBuilder()
@@ -35,6 +35,12 @@ def read_map_scene(path: Path) -> Scene:
     walls = upright_quads(np.concatenate([across, along]), 0, WALL_HEIGHT)
     builder.add(placed(walls), WALL_COLOR, "wall")
     return builder.build()
+
+
+def _edges(mask: Mask) -> Mask:
+    """Where a cell differs from the one in the row before."""
+    padded = np.pad(mask, ((1, 1), (0, 0)))
+    return np.not_equal(padded[1:], padded[:-1])
 
 
 def _runs(mask: Mask) -> Floats:
