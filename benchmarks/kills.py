@@ -34,7 +34,7 @@ def kill_often(folder, kills, seed=0):
         arguments = (rng.sample(episodes, 6), folder / f"run-{kill}", store)
         process = multiprocessing.get_context("fork").Process(target=keep_visiting, args=arguments)
         process.start()
-        time.sleep(rng.uniform(0.1, 1.0))
+        time.sleep(rng.uniform(0.1, 0.7))
         while kill % 2 and process.is_alive() and not (journal.exists() and journal.stat().st_size):
             time.sleep(0.0005)
         time.sleep(rng.uniform(0, 0.005))

@@ -54,7 +54,7 @@ def priors(out):
 
 
 def visits(out):
-    episodes, marks = dejanav.draw_episodes(["generated:7:4"], 1000), {}
+    episodes, marks = dejanav.draw_episodes(["generated:7:3"], 1000), {}
 
     def note(done, _):
         if done in (20, 100, 500, 1000):

@@ -27,7 +27,6 @@ ARMS = {
         "bayesian": "exploration: bayesian",
         "poi": "exploration: poi",
         "frontier-noisy": NOISE,
-        "bayesian-noisy": NOISE + "exploration: bayesian",
     },
 }
 

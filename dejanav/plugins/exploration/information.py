@@ -1,6 +1,7 @@
 """How much a look from a spot is expected to lower the map's entropy."""
 
 import math
+from functools import cache
 
 import numpy as np
 
@@ -15,21 +16,25 @@ def expected_information(
     A beam reads a cell rightly with probability `accuracy`, and gets to it with the chance that all
     cells before it are empty. In unknown space it goes `free_path` meters on average.
     """
+    bits, passing = _tables(accuracy, grid.resolution / free_path)
+    gains = np.zeros((len(spots), len(angles)))
+    starts = np.ascontiguousarray((spots - grid.origin) / grid.resolution)
+    steps = int(reach / grid.resolution)
+    # Obstacles count as a little thicker than they are, so that gaps in a wall show nothing.
+    state, opaque = grid.evidence.view(np.uint8), 1.5 * grid.resolution
+    _integrate(state, grid.clearance, opaque, starts, angles, steps, bits, passing, gains)
+    return gains * grid.resolution**2
+
+
+@cache
+def _tables(accuracy: float, extinction: float) -> tuple[Floats, Floats]:
+    """By byte of evidence: the bits that a reading gives, and the chance that a beam passes."""
     evidence = np.arange(256).astype(np.uint8).view(np.int8).astype(np.float64)
     occupied = 1 / (1 + np.exp(-3.0 * evidence))
     bits = _entropy(occupied * accuracy + (1 - occupied) * (1 - accuracy)) - _entropy(accuracy)
     # What is already mapped is left out: seeing it again is worth little, but there is much of it.
     bits = np.where(evidence == 0, bits, np.maximum(bits - bits[255], 0))
-    passing = np.where(evidence > 0, 0.0, 1.0)
-    passing[0] = math.exp(-grid.resolution / free_path)
-
-    # Obstacles count as a little thicker than they are, so that gaps in a wall show nothing.
-    state = np.where(grid.clearance <= 1.5 * grid.resolution, np.int8(127), grid.evidence)
-    gains = np.zeros((len(spots), len(angles)))
-    starts = np.ascontiguousarray((spots - grid.origin) / grid.resolution)
-    steps = int(reach / grid.resolution)
-    _integrate(state.view(np.uint8), starts, angles, steps, bits, passing, gains)
-    return gains * grid.resolution**2
+    return bits, np.where(evidence == 0, math.exp(-extinction), 1.0)
 
 
 def _entropy(chance: Floats | float) -> Floats:
@@ -40,6 +45,8 @@ def _entropy(chance: Floats | float) -> Floats:
 @kernel
 def _integrate(
     state: Ints,
+    clearance: Floats,
+    opaque: float,
     starts: Floats,
     angles: Floats,
     steps: int,
@@ -54,8 +61,8 @@ def _integrate(
             for step in range(2, steps):
                 x, y = starts[s, 0] + dx * step, starts[s, 1] + dy * step
                 inside = 0 <= y < state.shape[0] and 0 <= x < state.shape[1]
+                if inside and clearance[int(y), int(x)] <= opaque:
+                    break
                 cell = state[int(y), int(x)] if inside else np.uint8(0)
                 gains[s, k] += chance * bits[cell] * step
                 chance *= passing[cell]
-                if chance == 0:
-                    break
