@@ -126,3 +126,19 @@ def test_a_fallback_chain_follows_the_first_with_an_opinion():
     quiet.target, loud.target = None, Target.at(1, 1)
     chain = Fallback(chain=[quiet, loud, FrontierExploration()])
     assert first_target(chain, FORK, 1.8, 1.5) is loud.target
+
+
+@pytest.mark.parametrize("plugin", [FrontierExploration(min_area=0), BayesianExploration()])
+def test_a_target_stands_until_something_new_is_seen(plugin):
+    def choose(grid, x):
+        observation = Observation(time=0, odometry=Pose())
+        return plugin.choose(
+            Situation(observation=observation, pose=Pose(x, 1), world=World(grid=grid))
+        )
+
+    corridor = ["?" * 4 + "#" * 30 + "?" * 4, *["?" * 4 + "." * 30 + "?" * 4] * 2]
+    grid = drawn(*corridor, corridor[0])
+    target = first_target(plugin, grid, 6, 1)
+    assert target.points[0, 0] < 6
+    assert choose(grid, 14) is target
+    assert choose(drawn("#" * 38, *corridor, corridor[0]), 14).points[0, 0] > 14

@@ -14,7 +14,8 @@ from dejanav.experiments.scheduler import Progress, complete, open_workers
 from dejanav.experiments.suite import Suite
 from dejanav.experiments.tables import Table
 
-HOUSE, VISITS = "generated:11:8", 5
+#: A house in which the first search is a long one. `docs/results.md` has averages over many.
+HOUSE, VISITS = "generated:4:8", 5
 
 
 def run_demo(out: Path, progress: Progress | None = None) -> Table:

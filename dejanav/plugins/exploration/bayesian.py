@@ -19,6 +19,7 @@ from dejanav import (
 )
 from dejanav.plugins.exploration.glances import COMPASS, Glances, windows
 from dejanav.plugins.exploration.information import expected_information
+from dejanav.plugins.exploration.resolve import Resolve
 
 #: Candidate spots lie about this far apart, and at most this far from a frontier, in meters.
 SPACING, NEAR_FRONTIER = 0.5, 1.0
@@ -53,14 +54,14 @@ class BayesianExploration(Exploration):
         self._glances = Glances(context.body, self.options.glance_area)
         self._target: Target | None = None
         self._promise, self._distance = 0.0, 0.0
-        self._chosen_from = (0.0, 0.0)
         self._spent = np.empty((0, 2))
 
     def choose(self, situation: Situation) -> Target | None:
         if glance := self._glances.choose(situation):
             return glance
         if not self._still_pays(situation):
-            self._target, self._chosen_from = self._pick(situation), situation.pose[:2]
+            self._target = self._pick(situation)
+            self._resolve = Resolve(situation, self._distance)
         return self._target
 
     def finished(self, target: Target, failure: Failure | None) -> None:
@@ -81,9 +82,7 @@ class BayesianExploration(Exploration):
         return np.asarray(gains.reshape(len(spots), -1, len(COMPASS)).mean(axis=1))
 
     def _still_pays(self, situation: Situation) -> bool:
-        if self._target is None:
-            return False
-        if situation.pose.distance(self._chosen_from) > max(1.5, self._distance / 3):
+        if self._target is None or self._resolve.lapsed(situation):
             return False
         gains = self._gains(situation.world.grid, self._target.points, np.array([self._distance]))
         return bool(gains.mean() * math.tau > 0.6 * self._promise)

@@ -19,6 +19,7 @@ from dejanav import (
     unknown_in_view,
 )
 from dejanav.plugins.exploration.glances import COMPASS, Glances
+from dejanav.plugins.exploration.resolve import Resolve
 
 
 class FrontierExploration(Exploration):
@@ -47,7 +48,6 @@ class FrontierExploration(Exploration):
         super().reset(context)
         self._target: Target | None = None
         self._frontier: Frontier | None = None
-        self._chosen_from = (0.0, 0.0)
         self._spent: list[Floats] = [np.empty((0, 2))]
         self._glances = Glances(context.body, self.options.glance_area)
 
@@ -55,7 +55,8 @@ class FrontierExploration(Exploration):
         if glance := self._glances.choose(situation):
             return glance
         if not self._still_open(situation):
-            self._frontier, self._chosen_from = self._pick(situation), situation.pose[:2]
+            self._frontier = self._pick(situation)
+            self._resolve = Resolve(situation, self._frontier.distance if self._frontier else 0)
             self._target = Target.at(*self._frontier.center, 0.3) if self._frontier else None
         return self._target
 
@@ -70,8 +71,7 @@ class FrontierExploration(Exploration):
         if self._frontier is None:
             return False
         grid = situation.world.grid
-        far = situation.pose.distance(self._chosen_from) > max(1.5, self._frontier.distance / 3)
-        if far and self.options.choice != "random":
+        if self.options.choice != "random" and self._resolve.lapsed(situation):
             return False
         left = grid.sample(frontier_mask(grid, self.context.body.radius), self._frontier.points)
         return bool(left.mean() > 0.5)

@@ -43,16 +43,17 @@ class Slam(Localization):
         self._odometry = self._examined = Pose()
         self._carrying = CarryWatch()
         self._disagreements: deque[bool] = deque(maxlen=6)
-        self._exact = True
+        self._exact, self._origin = True, Pose()
         self._closed_at = 0.0
         self._optimized_at = 0
         self._unsettled = False
 
     def locate(self, observation: Observation) -> Estimate:
         motion = self._odometry.to(observation.odometry)
-        pose = self._frames[-1].pose.compose(motion) if self._frames else observation.odometry
         if self._exact:
-            pose = observation.odometry
+            pose = self._origin.compose(observation.odometry)
+        else:
+            pose = self._frames[-1].pose.compose(motion)
         step = self._examined.to(observation.odometry)
         due = max(Pose().distance(step), abs(step.yaw)) >= self.options.keyframe_step
         scan = scan_of(observation, self.context.body) if due or not self._frames else None
@@ -70,9 +71,8 @@ class Slam(Localization):
             status = self._carrying.judge(scan, fit, self._frames[-self._recent :])
         if status == "restarted":
             self.reset(self.context)
-            return self._begin(observation, observation.odometry, scan).model_copy(
-                update={"status": status}
-            )
+            self._origin = pose.compose(observation.odometry.inverse())
+            return self._begin(observation, pose, scan).model_copy(update={"status": status})
         if status == "doubtful":
             return Estimate(pose=pose, status=status)
         if self._exact:
