@@ -142,3 +142,9 @@ def test_a_target_stands_until_something_new_is_seen(plugin):
     assert target.points[0, 0] < 6
     assert choose(grid, 14) is target
     assert choose(drawn("#" * 38, *corridor, corridor[0]), 14).points[0, 0] > 14
+
+
+def test_a_pose_sample_against_a_thin_wall_sees_nothing_behind_it():
+    inside = np.pad(np.ones((38, 38), dtype=bool), 1)
+    room = Grid.from_masks(inside, ~inside, 0.05)
+    assert not expected_information(room, np.array([[0.03, 1.0]]), COMPASS, 5, 0.95, 4).any()

@@ -58,7 +58,7 @@ def _integrate(
         dx, dy = math.cos(angles[k]), math.sin(angles[k])
         for s in range(len(starts)):
             chance = 1.0
-            for step in range(2, steps):
+            for step in range(steps):
                 x, y = starts[s, 0] + dx * step, starts[s, 1] + dy * step
                 inside = 0 <= y < state.shape[0] and 0 <= x < state.shape[1]
                 if inside and clearance[int(y), int(x)] <= opaque:
