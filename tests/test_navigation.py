@@ -2,10 +2,11 @@ import math
 
 import numpy as np
 import pytest
-from helpers import flat, piece, play, wall
+from helpers import flat, piece, play, ready, wall
 
 import dejanav
 from dejanav import Move, Velocity
+from dejanav.plugins.navigation.planned import FastMarching
 
 DIVIDED = [wall((4, 0), (4, 5), (3.9, 4.8))]
 
@@ -122,3 +123,17 @@ class Slow(LabelPerception):
     house = flat(piece("fridge", 0.5, 4.4), piece("oven", 7.5, 0.6), walls=DIVIDED)
     overrides = {"perception": f"{tmp_path}/slow.py:Slow"}
     assert play(tmp_path, house, (3, 1, 0), overrides=overrides)["success"]
+
+
+def test_going_in_circles_is_a_named_failure():
+    plugin, target = ready(FastMarching()), dejanav.Target.at(9, 9)
+    world = dejanav.World(grid=dejanav.Grid.unknown(0.05))
+
+    def circle():
+        for step in range(300):
+            pose = dejanav.Pose(math.cos(step / 2), math.sin(step / 2))
+            observation = dejanav.Observation(time=step, odometry=pose)
+            plugin.drive(dejanav.Situation(observation=observation, pose=pose, world=world), target)
+
+    with pytest.raises(dejanav.NavigationError, match="stuck"):
+        circle()

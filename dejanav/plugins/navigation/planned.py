@@ -1,5 +1,6 @@
 """Navigation by a planner and a controller that suits the robot's drive."""
 
+from collections import Counter
 from collections.abc import Set
 from typing import ClassVar
 
@@ -21,6 +22,9 @@ from dejanav import (
 from dejanav.plugins.navigation.rollout import Rollout
 from dejanav.plugins.navigation.route import Route
 from dejanav.plugins.navigation.stepper import Stepper
+
+#: Coming into one square meter more often than this, on the way to one target, is circling.
+MAX_ENTRIES = 12
 
 
 class FastMarching(Navigation):
@@ -48,6 +52,8 @@ class FastMarching(Navigation):
         #: The plan being followed.
         self.route: Route | None = None
         self._avoid = np.empty((0, 2))
+        self._aim: Target | None = None
+        self._square, self._entries = (0, 0), Counter[tuple[int, int]]()
         self._anchor, self._since, self._detours = Pose(), np.inf, 0
 
     def drive(self, situation: Situation, target: Target) -> Motion | None:
@@ -60,6 +66,7 @@ class FastMarching(Navigation):
             return self._controller.face(pose, target.face) if target.face else None
 
         self._watch_progress(pose, situation.observation.time)
+        self._watch_circling(pose, target)
         route = self.route
         if route is None or route.target is not target or not route.holds(grid, pose):
             self.route = None
@@ -71,6 +78,17 @@ class FastMarching(Navigation):
 
     def _planner(self) -> Planner:
         return self.planner
+
+    def _watch_circling(self, pose: Pose, target: Target) -> None:
+        square = (round(pose.x), round(pose.y))
+        if target is not self._aim:
+            self._aim = target
+            self._entries.clear()
+        self._entries[square] += square != self._square
+        self._square = square
+        if self._entries[square] > MAX_ENTRIES:
+            self._entries.clear()
+            raise NavigationError(Failure.STUCK)
 
     def _watch_progress(self, pose: Pose, time: float) -> None:
         if pose.distance(self._anchor) > 0.7 or time < self._since:

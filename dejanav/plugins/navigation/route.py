@@ -31,10 +31,11 @@ class Route:
         extent = np.vstack([target.points, pose[:2], grid.corners])
         grid = grid.covering(extent, margin=body.radius + 0.3)
         cost = travel_cost(grid, body.radius, np.array(pose[:2]), target.unknown_cost)
-        for cell in grid.cells(avoid):
-            low = np.maximum(cell - math.ceil(0.1 / grid.resolution), 0)
-            high = np.maximum(cell + math.ceil(0.1 / grid.resolution) + 1, 0)
-            cost[low[0] : high[0], low[1] : high[1]] *= 30
+        if len(avoid):
+            side = np.arange(-0.1, 0.101, grid.resolution)
+            square = np.stack(np.meshgrid(side, side), axis=-1).reshape(-1, 2)
+            cells = grid.cells(avoid[:, None] + square).reshape(-1, 2)
+            cost[tuple(cells.clip(0, np.array(grid.shape) - 1).T)] *= 30
 
         start = grid.cells(pose[:2])
         reach = math.floor(target.tolerance / grid.resolution)
