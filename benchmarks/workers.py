@@ -9,11 +9,15 @@ import time
 
 from common import SHARED, scratch
 
+import dejanav
+
 if __name__ == "__main__":
     with scratch() as out:
-        seconds = []
+        seconds, episodes = [], out / "first-64.jsonl"
+        dejanav.write_episodes(
+            dejanav.read_episodes(SHARED / "episodes/objectnav.jsonl")[:64], episodes
+        )
         for workers in (1, 2):
-            episodes = SHARED / "episodes/objectnav.jsonl"
             options = [f"--episodes={episodes}", f"--out={out}/{workers}", f"--workers={workers}"]
             began = time.perf_counter()
             subprocess.run(
