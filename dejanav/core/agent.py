@@ -67,6 +67,12 @@ class Agent:
         assert self._navigation is not None
         return self._decide(situation, self._exploration, self._navigation)
 
+    def pursue(self, goal: Goal) -> None:
+        """Take up another goal, keeping the map and the pose. A point is in the map's frame."""
+        self._context = replace(self._context, goal=goal)
+        self._reset(self._perception)
+        self._begin_deciding()
+
     def sense(self, observation: Observation) -> Situation:
         """Perceive, localize, map and remember."""
         percept: Percept | None = None
