@@ -3,7 +3,10 @@
 from dejanav import Offer, hookimpl
 
 _BUILT_IN = {
-    "environment": {"sim": "environments.sim:Sim"},
+    "environment": {
+        "ros": "environments.ros.robot:RosRobot",
+        "sim": "environments.sim:Sim",
+    },
     "perception": {"labels": "perception.labels:LabelPerception"},
     "localization": {
         "odometry": "localization.odometry:Odometry",

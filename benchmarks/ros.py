@@ -1,0 +1,151 @@
+"""Object goals over ROS, with the simulator and the node as separate processes.
+
+    python tests/interpreters.py benchmarks/ros.py [--houses 5] [--goals 3] [--real-time]
+
+In each house a node with an empty store gets its goals one after another, and is then killed with
+SIGKILL. A new node, with the robot somewhere else, gets the first goal again. As a control, so does
+a node with no memory, from that same spot. It exits with 1 if a target is missed.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from std_msgs.msg import String
+
+from dejanav import Episode, ObjectGoal, Pose, draw_episodes, load_pipeline
+from dejanav.plugins.environments.ros.link import Link
+from dejanav.plugins.environments.ros.settings import Topic
+
+PATIENCE = 900
+
+
+class Client:
+    """Sends goals, and hears the node's status and the simulator's truth."""
+
+    def __init__(self) -> None:
+        self.link = link = Link("benchmark")
+        self.heard: dict[str, dict[str, Any]] = {}
+        self._goal = link.publisher(String, Topic(name="/dejanav/goal", reliability="reliable"))
+        for key, name in [("status", "/dejanav/status"), ("truth", "/dejanav_sim/truth")]:
+            link.subscribe(
+                String,
+                Topic(name=name, reliability="reliable"),
+                lambda message, key=key: self.heard.update({key: json.loads(message.data)}),
+            )
+
+    def until(self, key: str, **fields: object) -> dict[str, Any]:
+        """The next status or truth that has these fields."""
+        with self.link.lock:
+            self.heard.pop(key, None)
+            if not self.link.lock.wait_for(
+                lambda: key in self.heard and fields.items() <= self.heard[key].items(), PATIENCE
+            ):
+                raise TimeoutError(f"waited for {fields}, and heard {self.heard}")
+            return self.heard[key]
+
+    def search(self, scene: str, category: str) -> dict[str, Any]:
+        """Have the node find an object, and score that by the simulator's account."""
+        number, before = self.until("status", state="idle")["number"], self.until("truth")
+        self._goal.publish(String(data=category))
+        status = self.until("status", state="idle", number=number + 1)
+        time.sleep(1)  # It may still be braking.
+        after, goal = self.until("truth"), ObjectGoal(category=category)
+        with closing(load_pipeline("frontier")) as pipeline:
+            episode = Episode(id="end", scene=scene, task="explore", start=after["pose"])
+            pipeline.environment.start(episode, np.random.default_rng(), pipeline.vocabulary)
+            truth = pipeline.environment.truth
+            reached, shortest = truth.reached(goal), truth.distance(goal, Pose(*before["pose"]))
+        return {
+            "goal": category,
+            "outcome": status["outcome"],
+            "reached": reached and status["outcome"] == "arrived",
+            "collisions": after["collisions"] - before["collisions"],
+            "meters": round(after["meters"] - before["meters"], 1),
+            "shortest": round(shortest, 1),
+            "relocalized": status["model"] is not None,
+        }
+
+
+@contextmanager
+def robot_and_node(episode: Episode, memory: list[str], real_time: bool) -> Iterator[None]:
+    """Both processes; the node is killed without warning."""
+    dejanav = [sys.executable, "-m", "dejanav"]
+    robot = ["ros-sim", episode.scene, "--start", *map(str, episode.start)]
+    node = ["ros", "default", *memory, "--ros-args", "--log-level", "error"]
+    if not real_time:
+        robot += ["--clock", "--lockstep"]
+        node += ["-p", "use_sim_time:=true"]
+    with (
+        subprocess.Popen(dejanav + robot, stdout=subprocess.DEVNULL) as simulator,
+        subprocess.Popen(dejanav + node) as agent,
+    ):
+        try:
+            yield
+        finally:
+            agent.kill()
+            simulator.terminate()
+    time.sleep(0.5)  # Their last messages must not be taken for the next ones'.
+
+
+def house(client: Client, seed: int, options: argparse.Namespace) -> Iterator[dict[str, Any]]:
+    """The searches in one house."""
+    scene = f"generated:{seed}:{seed % 5 + 4}"
+    drawn = draw_episodes([scene], options.goals, min_distance=5, seed=seed)
+    goals = [str(episode.goal) for episode in drawn]
+    (elsewhere,) = draw_episodes([scene], 1, goals=goals[:1], min_distance=5, seed=seed + 1000)
+    with tempfile.TemporaryDirectory() as store:
+        sessions = [(drawn[0], ["--memory", store], ["first", *["next"] * (len(goals) - 1)])]
+        sessions.append((elsewhere, ["--memory", store], ["restarted"]))
+        sessions += [(elsewhere, ["--no-memory"], ["control"])] * options.control
+        for episode, memory, roles in sessions:
+            with robot_and_node(episode, memory, options.real_time):
+                for role, goal in zip(roles, goals, strict=False):
+                    yield {"scene": scene, "search": role} | client.search(scene, goal)
+
+
+def main() -> int:
+    """Print each search, and then the totals, as lines of JSON."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--houses", type=int, default=5)
+    parser.add_argument("--goals", type=int, default=3)
+    parser.add_argument("--real-time", action="store_true", help="Instead of lockstep")
+    parser.add_argument("--control", action=argparse.BooleanOptionalAction, default=True)
+    options = parser.parse_args()
+    if len(Path("/proc/net/route").read_text().splitlines()) > 1:
+        parser.error("this would drive any robot on the network; use tests/interpreters.py")
+    rows = []
+    with closing((client := Client()).link):
+        for seed in range(1, options.houses + 1):
+            for row in house(client, seed, options):
+                print(json.dumps(row), flush=True)
+                rows.append(row)
+    meters = {
+        role: round(sum(row["meters"] for row in rows if row["search"] == role), 1)
+        for role in ("first", "restarted", "control")
+    }
+    totals = {
+        "goals": len(rows),
+        "reached_without_collision": sum(row["reached"] and not row["collisions"] for row in rows),
+        "collisions": sum(row["collisions"] for row in rows),
+        "relocalized": sum(row["relocalized"] for row in rows if row["search"] == "restarted"),
+        "meters": meters,
+    }
+    print(json.dumps(totals))
+    return not (
+        totals["reached_without_collision"] >= 0.9 * len(rows)
+        and totals["relocalized"] == options.houses
+        and meters["restarted"] < meters["first"]
+    )
+
+
+if __name__ == "__main__":
+    sys.exit(main())

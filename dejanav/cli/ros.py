@@ -1,0 +1,135 @@
+"""The commands that need ROS 2."""
+
+import sys
+import tempfile
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+import click
+
+from dejanav.cli import options
+from dejanav.core.errors import InputError
+
+
+class _RosCommand(click.Command):
+    """Sets aside all from ``--ros-args`` up to ``--``, as `ros_args`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ours: list[str] = []
+        theirs: list[str] = []
+        inside = False
+        for argument in args:
+            inside |= argument == "--ros-args"
+            (theirs if inside else ours).append(argument)
+            inside &= argument != "--"
+        rest = super().parse_args(ctx, ours)
+        ctx.params["ros_args"] = theirs
+        return rest
+
+
+@click.command(cls=_RosCommand, epilog="Arguments after --ros-args go to ROS.")
+@click.argument("pipeline")
+@click.option(
+    "--task", type=click.Choice(["explore"], case_sensitive=False), help="Begin by exploring."
+)
+@click.option("--goal", metavar="NAME", help="Begin with this object or room.")
+@click.option("--once", is_flag=True, help="Exit when a goal ends; with 1 unless it was reached.")
+@click.option("--memory", "store", type=options.PATH, help="A store. Default: in your data folder.")
+@click.option("--no-memory", is_flag=True, help="Remember nothing after the node ends.")
+@options.overrides
+def ros(
+    pipeline: str,
+    task: str | None,
+    goal: str | None,
+    once: bool,
+    store: Path | None,
+    no_memory: bool,
+    overrides: tuple[str, ...],
+    ros_args: list[str],
+) -> None:
+    """Run a pipeline as a ROS 2 node. The robot stands still until it has a goal."""
+    from platformdirs import user_data_path
+
+    from dejanav.ros.assembly import Blueprint
+
+    if task and goal:
+        raise InputError("give either --task or --goal")
+    if store and no_memory:
+        raise InputError("give either --memory or --no-memory")
+    blueprint = Blueprint(pipeline, overrides)
+    if store and not blueprint.remembers:
+        raise InputError(f"{store}: a store is given, but '{blueprint.name}' runs without memory")
+    with ExitStack() as stack:
+        if no_memory:
+            store = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        store = store or user_data_path("dejanav", appauthor=False) / "memory"
+        _require_ros()
+        blueprint.try_store(store)
+        from dejanav.ros.node import Node
+
+        outcome = Node(blueprint, store, ros_args).run(task or goal, once)
+    if once and outcome not in ("arrived", "explored"):
+        sys.exit(1)
+
+
+@click.command("ros-sim", cls=_RosCommand, epilog="Arguments after --ros-args go to ROS.")
+@click.argument("scene", default="generated:1:4")
+@click.option("--start", nargs=3, type=float, metavar="X Y YAW", help="Default: drawn by --seed.")
+@click.option("--seed", type=click.IntRange(0), default=0)
+@click.option(
+    "--set", "overrides", multiple=True, metavar="environment.KEY=VALUE", help="Change the robot."
+)
+@click.option("--stamped", is_flag=True, help="Take TwistStamped instead of Twist.")
+@click.option("--millimeters", is_flag=True, help="Publish depth as 16UC1 instead of 32FC1.")
+@click.option("--tf/--no-tf", default=True, help="Publish the sensors' mounts and odom → base.")
+@click.option("--clock", is_flag=True, help="Publish /clock, for nodes with use_sim_time.")
+@click.option("--lockstep", is_flag=True, help="With --clock: step as soon as a command comes.")
+def ros_sim(
+    scene: str,
+    start: tuple[float, float, float] | None,
+    seed: int,
+    overrides: tuple[str, ...],
+    ros_args: list[str],
+    **manner: Any,
+) -> None:
+    """Pose as a ROS 2 robot in a scene: a file, or generated:SEED[:ROOMS]."""
+    import numpy as np
+
+    from dejanav.core.episode import Episode
+    from dejanav.core.pipeline import load_pipeline
+    from dejanav.experiments.drawing import draw_episodes
+
+    if manner["lockstep"] and not manner["clock"]:
+        raise InputError("--lockstep needs --clock")
+    if not np.isfinite(start or 0).all():
+        raise InputError("--start needs three finite numbers")
+    robot = ["environment.sensors=[color, depth, labels, laser]", *overrides]
+    alone = ["perception=none", "environment.motion=continuous"]
+    with closing(load_pipeline("default", [*robot, *alone])) as pipeline:
+        environment = pipeline.environment
+        if start:
+            episode = Episode(id="ros", scene=scene, task="explore", start=start)
+        else:
+            (episode,) = draw_episodes([scene], 1, task="explore", seed=seed, body=environment.body)
+        first = environment.start(episode, np.random.default_rng(seed), pipeline.vocabulary)
+        _require_ros()
+        from dejanav.ros.puppet import Manner, Puppet
+
+        names = sorted({region.name for region in environment.truth.plan.objects})
+        click.echo(f"The robot is in {scene}. Objects: {', '.join(names) or 'none'}")
+        Puppet(environment, Manner(**manner), ros_args).run(first)
+
+
+@click.command("ros-files")
+def ros_files() -> None:
+    """Print the folder that holds the launch file and the RViz configuration."""
+    click.echo(Path(__file__).parent.parent / "ros" / "share")
+
+
+def _require_ros() -> None:
+    """Raise `InputError` if ROS is missing, before a message type fails to import."""
+    import dejanav.plugins.environments.ros.link  # noqa: F401
+
+
+COMMANDS = (ros, ros_sim, ros_files)

@@ -1,0 +1,38 @@
+"""Finds the interpreters that have ROS or Habitat. As a script, it runs Python with ROS, isolated.
+
+python tests/interpreters.py benchmarks/ros.py
+"""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from isolation import isolated
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def interpreter(name):
+    """The Python of ``.venv-NAME``, or of DEJANAV_NAME_PYTHON. Only CI may not do without."""
+    variable = f"DEJANAV_{name.upper().replace('-', '_')}_PYTHON"
+    path = Path(os.environ.get(variable) or ROOT / f".venv-{name}" / "bin" / "python")
+    if not path.exists():
+        reason = f"this needs {name}: run `python .ci/environments.py {name}`, or set {variable}"
+        pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
+    return path
+
+
+def with_ros(*arguments):
+    """A Python command that has rclpy, only loopback, and shared memory of its own."""
+    script = 'mount -t tmpfs tmpfs /dev/shm && exec "$@"'
+    private = ["ROS_LOG_DIR=/dev/shm/log", "unshare", "--mount", "sh", "-c", script, "sh"]
+    return isolated(*private, interpreter("ros"), *arguments)
+
+
+if __name__ == "__main__":
+    try:
+        command = with_ros(*sys.argv[1:])
+    except (pytest.skip.Exception, pytest.fail.Exception) as error:
+        sys.exit(error.msg)
+    os.execvp(command[0], command)
