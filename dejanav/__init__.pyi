@@ -21,6 +21,7 @@ from .core.body import Velocities as Velocities
 from .core.episode import Episode as Episode
 from .core.episode import FloorPlan as FloorPlan
 from .core.episode import Region as Region
+from .core.episode import Storeys as Storeys
 from .core.episode import Trace as Trace
 from .core.episode import Truth as Truth
 from .core.errors import Failure as Failure

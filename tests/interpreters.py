@@ -4,6 +4,7 @@ python tests/interpreters.py benchmarks/ros.py
 """
 
 import os
+import shlex
 import sys
 from pathlib import Path
 
@@ -28,6 +29,20 @@ def with_ros(*arguments):
     script = 'mount -t tmpfs tmpfs /dev/shm && exec "$@"'
     private = ["ROS_LOG_DIR=/dev/shm/log", "unshare", "--mount", "sh", "-c", script, "sh"]
     return isolated(*private, interpreter("ros"), *arguments)
+
+
+def habitat_settings(folder, real):
+    """The ``habitat`` environment's settings for a real habitat-sim, or for the stand-in."""
+    if real:
+        if not (python := os.environ.get("DEJANAV_HABITAT_PYTHON")):
+            pytest.skip("set DEJANAV_HABITAT_PYTHON to an interpreter that has habitat-sim")
+    else:
+        python = folder / "stand-in"
+        path = shlex.quote(str(ROOT / "tests" / "habitat" / "stand_in"))
+        python.write_text(f'#!/bin/sh\nPYTHONPATH={path} exec {shlex.quote(sys.executable)} "$@"\n')
+        python.chmod(0o755)
+    gpu = int(os.environ.get("DEJANAV_HABITAT_GPU", "-1"))
+    return {"use": "habitat", "python": str(python), "gpu": gpu}
 
 
 if __name__ == "__main__":

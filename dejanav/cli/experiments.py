@@ -53,7 +53,8 @@ def run(no_memory: bool, memory_mode: Any, **arguments: Any) -> None:
         result = running.run(memory=mode, progress=advance, **arguments)
     arm = Arm(Path(arguments["pipeline"]).stem, [result])
     tables = Analysis(result.played, [arm]).tables()
-    _show([t for t in tables if t.name in ("results", "outcomes", "spl_by_visit")], result.out)
+    shown = ("results", "outcomes", "stairs", "spl_by_visit")
+    _show([table for table in tables if table.name in shown], result.out)
 
 
 @click.command()

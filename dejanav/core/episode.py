@@ -1,8 +1,9 @@
 """Episodes, and the truth about them that only tasks, metrics and trainers receive."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from pydantic import ConfigDict, Field, JsonValue, field_validator
 
@@ -86,6 +87,17 @@ class Truth(Protocol):
         """Whether a stop here would count."""
 
 
+@runtime_checkable
+class Storeys(Protocol):
+    """What a `Truth` also has if its scenes have several floors."""
+
+    def height(self, pose: Pose) -> float:
+        """How high the robot stood at a pose of its trajectory."""
+
+    def needs_stairs(self) -> bool:
+        """Whether the goal can only be reached by leaving the floor of the start."""
+
+
 @dataclass(frozen=True)
 class Trace:
     """A finished episode, as tasks and metrics see it."""
@@ -104,6 +116,7 @@ class Trace:
 
     @property
     def path_length(self) -> float:
-        """The meters driven."""
-        poses = self.trajectory
-        return sum(poses[k].distance(poses[k + 1]) for k in range(len(poses) - 1))
+        """The meters driven, up and down included."""
+        height = self.truth.height if isinstance(self.truth, Storeys) else lambda pose: 0.0
+        spots = [(pose.x, pose.y, height(pose)) for pose in self.trajectory]
+        return sum(map(math.dist, spots, spots[1:]))

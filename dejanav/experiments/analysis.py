@@ -9,7 +9,7 @@ import numpy as np
 from dejanav.core.episode import Episode
 from dejanav.experiments.runs import RunResult
 from dejanav.experiments.scoring import Result, blank_result
-from dejanav.experiments.statistics import house_of, interval, mean_of, measures_in
+from dejanav.experiments.statistics import by_stairs, house_of, interval, mean_of, measures_in
 from dejanav.experiments.tables import Table
 
 Curve = list[tuple[float, float]]
@@ -56,6 +56,7 @@ class Analysis:
                 "metric_differences", "Paired differences in further metrics", others
             ),
             self._outcomes(),
+            self._stairs(),
             self._by_position("spl_by_visit", "SPL by visit", "visit", self.spl_by_visit()),
             self._by_position(
                 "coverage", "Coverage at equal path length", "meters", self.coverage_by_length(5)
@@ -117,6 +118,15 @@ class Analysis:
         outcomes = [outcome for outcome, _ in sum(counts, Counter()).most_common()]
         rows = [[outcome, *(count[outcome] for count in counts)] for outcome in outcomes]
         return Table("outcomes", "Why episodes ended", ["outcome", *self._names()], rows)
+
+    def _stairs(self) -> Table:
+        splits = [by_stairs(arm.results) for arm in self.arms]
+        rows = [
+            [f"{group}: {measure}", *(split.get(group, {}).get(measure) for split in splits)]
+            for group, measures in splits[0].items()
+            for measure in measures
+        ]
+        return Table("stairs", "With and without stairs", ["measure", *self._names()], rows)
 
     def _by_position(self, name: str, title: str, label: str, curves: dict[str, Curve]) -> Table:
         columns = [dict(curve) for curve in curves.values()]

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from dejanav.core.episode import Episode
 from dejanav.core.errors import InputError, explain
 from dejanav.core.files import MB, read_text
+from dejanav.habitat.datasets import is_dataset, read_dataset
 
 MAX_BYTES = 256 * MB
 MAX_LINE = 1 * MB
@@ -30,7 +31,9 @@ def read_episodes(path: str | Path) -> list[Episode]:
 
 
 def read_numbered(path: Path) -> dict[str, Episode]:
-    """The episodes in a file, each under its ``file:line``."""
+    """The episodes in a file, each under its ``file:line``. It may be a Habitat dataset."""
+    if is_dataset(path):
+        return read_dataset(path)
     episodes: dict[str, Episode] = {}
     lines: dict[str, int] = {}
     for number, line in enumerate(re.split(r"\r\n?|\n", read_text(path, MAX_BYTES)), 1):

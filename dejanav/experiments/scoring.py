@@ -5,7 +5,7 @@ import math
 from typing import Any
 
 from dejanav.core.actions import Stop
-from dejanav.core.episode import Episode, Trace
+from dejanav.core.episode import Episode, Storeys, Trace
 from dejanav.core.goals import AreaGoal, ExploreGoal, ObjectGoal
 
 Result = dict[str, Any]
@@ -70,6 +70,7 @@ def score(trace: Trace, success: bool) -> Result:
         "coverage": trace.coverage[-1],
         "coverage_curve": [[k, round(lengths[k], 3), round(trace.coverage[k], 4)] for k in marks],
         "trajectory": [[round(value, 6) for value in pose] for pose in poses],
+        **({"needs_stairs": truth.needs_stairs()} if isinstance(truth, Storeys) else {}),
     }
 
 

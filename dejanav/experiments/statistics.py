@@ -11,7 +11,7 @@ from dejanav.core.episode import Episode
 from dejanav.experiments.scoring import Result
 
 RESAMPLES = 4000
-_NOT_MEASURES = {"id", "site", "task", "goal", "model"}
+_NOT_MEASURES = {"id", "site", "task", "goal", "model", "needs_stairs"}
 
 
 @dataclass(frozen=True)
@@ -88,6 +88,20 @@ def summarize(episodes: Sequence[Episode], results: Sequence[Result]) -> dict[st
             str(visit): {name: mean_of(group, name) for name in ("success", "spl")}
             for visit, group in sorted(visits.items())
         },
+        **({"by_stairs": groups} if (groups := by_stairs(results)) else {}),
+    }
+
+
+def by_stairs(results: Sequence[Result]) -> dict[str, dict[str, float | None]]:
+    """Episodes on one floor and those that need stairs, apart; nothing if none says which."""
+    groups = {
+        name: [result for result in results if result.get("needs_stairs") is stairs]
+        for name, stairs in [("one_floor", False), ("needs_stairs", True)]
+    }
+    return {
+        name: {"episodes": len(group), **{m: mean_of(group, m) for m in ("success", "spl")}}
+        for name, group in groups.items()
+        if any(groups.values())
     }
 
 

@@ -4,6 +4,7 @@ from dejanav import Offer, hookimpl
 
 _BUILT_IN = {
     "environment": {
+        "habitat": "environments.habitat.environment:Habitat",
         "ros": "environments.ros.robot:RosRobot",
         "sim": "environments.sim:Sim",
     },

@@ -31,6 +31,8 @@ def load_scene(name: str) -> Scene:
             if not (match := re.fullmatch(r"\w+:(\d{1,18})(?::(\d{1,9}))?", name)):
                 raise InputError("expected generated:SEED or generated:SEED:ROOMS")
             return generate_house(int(match[1]), int(match[2]) if match[2] else None).scene()
+        if name.startswith("habitat:"):
+            raise InputError("is a scene of a Habitat dataset; add --set environment.use=habitat")
         if (reader := _READERS.get(_format(name))) is None:
             raise InputError(f"is no kind of scene; expected one of {', '.join(_READERS)}")
         return reader(Path(name))

@@ -67,9 +67,7 @@ class Simulator:
             if "depth" in self._sensors:
                 readings["depth"] = depth = self._noise.depth(frame.depth())
                 depth[depth > camera.max_depth] = np.inf
-            mount = camera.mount
-            edge = pose.compose(Pose(mount.x, mount.y, mount.yaw - camera.fov / 2))
-            self.truth.look(edge, mount.z, camera.fov, camera.max_depth)
+            self.truth.look_through(camera)
         if laser:
             mount = laser.mount
             edge = pose.compose(Pose(mount.x, mount.y, mount.yaw + laser.first_angle))

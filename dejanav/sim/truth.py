@@ -7,6 +7,7 @@ import numpy as np
 import shapely
 
 from dejanav.core.arrays import Floats, Mask, kernel
+from dejanav.core.body import Camera
 from dejanav.core.episode import FloorPlan, Region
 from dejanav.core.geometry import Pose
 from dejanav.core.goals import AreaGoal, Goal, ObjectGoal, PointGoal
@@ -57,6 +58,12 @@ class SimTruth:
         angles = sensor.yaw + span / count * np.arange(count + 1)
         x, y = (np.array(sensor[:2]) - self.grid.origin) / self.grid.resolution
         _paint(self.seen, x, y, angles, np.minimum(ranges, limit) / self.grid.resolution)
+
+    def look_through(self, camera: Camera) -> None:
+        """Count as seen what the robot's camera has in view."""
+        mount = camera.mount
+        edge = self.pose.compose(Pose(mount.x, mount.y, mount.yaw - camera.fov / 2))
+        self.look(edge, mount.z, camera.fov, camera.max_depth)
 
     def reached(self, goal: Goal) -> bool:
         """Whether a stop here would count."""

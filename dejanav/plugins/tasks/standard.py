@@ -40,7 +40,7 @@ class AreaTask(Task):
 
 
 class PointTask(Task):
-    """Stop within 0.3 m of a point."""
+    """Stop within 0.3 m of a point, or within the episode's `reach`."""
 
     def goal(self, episode: Episode) -> PointGoal:
         try:
@@ -49,7 +49,11 @@ class PointTask(Task):
             raise InputError("goal: the point task needs [x, y]") from error
         if max(abs(x - episode.start[0]), abs(y - episode.start[1])) > 200:
             raise InputError("goal: lies beyond the limit of 200 m from the start")
-        return PointGoal(x=x, y=y)
+        if (reach := (episode.model_extra or {}).get("reach")) is None:
+            return PointGoal(x=x, y=y)
+        if isinstance(reach, bool) or not isinstance(reach, int | float) or not 0 < reach <= 10:
+            raise InputError("reach: expected a distance above 0 and up to 10 m")
+        return PointGoal(x=x, y=y, reach=reach)
 
 
 class ExploreTask(Task):

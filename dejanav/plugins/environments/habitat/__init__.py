@@ -1,0 +1,1 @@
+"""habitat-sim as an environment. It runs in a process of its own."""

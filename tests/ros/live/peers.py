@@ -1,0 +1,181 @@
+"""The other side of the node, written with plain rclpy."""
+
+import json
+import math
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import rclpy
+from geometry_msgs.msg import Twist, TwistStamped
+from nav_msgs.msg import Odometry
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.qos import DurabilityPolicy, QoSProfile, qos_profile_sensor_data
+from rclpy.signals import SignalHandlerOptions
+from sensor_msgs.msg import LaserScan
+from std_msgs.msg import String
+from std_srvs.srv import Trigger
+
+from dejanav import Pose
+
+LATCHED = QoSProfile(depth=10, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+SIM_TIME = ("--ros-args", "-p", "use_sim_time:=true")
+PLUGINS = Path(__file__).with_name("unruly.py")
+
+
+def until(condition, seconds=120):
+    """The condition's first true value. The limit is generous: kernels may have to compile."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.01)
+    return value
+
+
+class Process:
+    def __init__(self, arguments, folder):
+        self._log = tempfile.NamedTemporaryFile(dir=folder)  # noqa: SIM115
+        self.popen = subprocess.Popen(
+            [sys.executable, "-m", "dejanav", *map(str, arguments)],
+            cwd=folder,
+            env=os.environ | {"XDG_DATA_HOME": str(folder / "data")},
+            stdout=self._log,
+            stderr=self._log,
+        )
+
+    @property
+    def output(self):
+        return Path(self._log.name).read_text()
+
+    def close(self):
+        self.popen.kill()
+        self.popen.wait()
+        print(self.output)
+        self._log.close()
+
+
+class Peer:
+    def __init__(self):
+        self.context = rclpy.Context()
+        rclpy.init(context=self.context, signal_handler_options=SignalHandlerOptions.NO)
+        self.node = rclpy.create_node("peer", context=self.context)
+        self.heard = defaultdict(list)
+        self.listen(String, "/dejanav/status", LATCHED)
+        self.listen(String, "/dejanav_sim/truth", 1)
+        self._goal = self.node.create_publisher(String, "/dejanav/goal", 10)
+        self._cancel = self.node.create_client(Trigger, "/dejanav/cancel")
+        self._executor = SingleThreadedExecutor(context=self.context)
+        self._executor.add_node(self.node)
+        self._closing = False
+        self._thread = threading.Thread(target=self._spin)
+        self._thread.start()
+
+    def listen(self, kind, topic, qos=10):
+        self.node.create_subscription(kind, topic, lambda m: self.heard[topic].append(m), qos)
+        return self.heard[topic]
+
+    @property
+    def statuses(self):
+        return [json.loads(message.data) for message in self.heard["/dejanav/status"]]
+
+    @property
+    def truth(self):
+        return json.loads(until(lambda: self.heard["/dejanav_sim/truth"])[-1].data)
+
+    def status(self, seconds=120, **fields):
+        """The first status with these fields."""
+        found = until(lambda: [s for s in self.statuses if fields.items() <= s.items()], seconds)
+        return found[0]
+
+    def complaint(self, words):
+        """The first reported problem that has these words."""
+        return until(lambda: [p for s in self.statuses for p in s["problems"] if words in p], 60)[0]
+
+    def send(self, goal):
+        self.status(state="idle")
+        until(self._goal.get_subscription_count)
+        self._goal.publish(String(data=goal))
+
+    def cancel(self):
+        until(self._cancel.service_is_ready)
+        return until(self._cancel.call_async(Trigger.Request()).result)
+
+    def close(self):
+        self._closing = True
+        self._thread.join()
+        self._executor.shutdown()
+        self.node.destroy_node()
+        self.context.shutdown()
+
+    def _spin(self):
+        while not self._closing:
+            self._executor.spin_once(0.05)
+
+
+class Rover:
+    """The least robot: best-effort /scan, /odom and /cmd_vel in real time, in a box of `walls`.
+
+    It has no TF, and no timeout: it keeps its last velocity for ever.
+    """
+
+    def __init__(self, peer, walls=(-9, 9, -9, 9), stamped=False, frame="base_link", prefix=""):
+        self._node = node = peer.node
+        self.walls, self.frame = walls, frame
+        self.pose, self.velocity = Pose(), (0.0, 0.0)
+        #: Where odometry began, the topics that are not published, and a stamp to repeat.
+        self.origin, self.mute, self.frozen = Pose(3, -2, 1), set(), None
+        #: Each command, with the time at which it came; and when each topic was last published.
+        self.commands, self.published = [], {}
+        self.nearest, self.spoil = math.inf, lambda ranges: ranges
+        self._scan = node.create_publisher(LaserScan, f"{prefix}/scan", qos_profile_sensor_data)
+        self._odom = node.create_publisher(Odometry, f"{prefix}/odom", 10)
+        node.create_subscription(
+            TwistStamped if stamped else Twist,
+            f"{prefix}/cmd_vel",
+            lambda message: self._obey(message.twist if stamped else message),
+            10,
+        )
+        node.create_timer(0.05, self._tick)
+
+    def moving(self):
+        return until(lambda: self.velocity[0] > 0)
+
+    def stopped_after(self, moment):
+        """The seconds from a moment to the stop, which must then hold."""
+        until(lambda: self.velocity == (0, 0), 10)
+        time.sleep(0.7)
+        assert self.velocity == (0, 0)
+        last = max(k for k, (_, *speeds) in enumerate(self.commands) if any(speeds))
+        return self.commands[last + 1][0] - moment
+
+    def _obey(self, twist):
+        self.velocity = twist.linear.x, twist.angular.z
+        self.commands.append((time.monotonic(), *self.velocity))
+
+    def _tick(self):
+        self.pose = self.pose.compose(Pose(self.velocity[0] * 0.05, 0, self.velocity[1] * 0.05))
+        gaps = np.subtract(self.walls, np.repeat(self.pose[:2], 2))
+        self.nearest = min(self.nearest, *(gaps * (-1, 1, -1, 1)))
+        stamp, felt = self._node.get_clock().now().to_msg(), self.origin.compose(self.pose)
+        odometry = Odometry(child_frame_id="base_link")
+        odometry.header.stamp, odometry.header.frame_id = stamp, "odom"
+        position, turn = odometry.pose.pose.position, odometry.pose.pose.orientation
+        position.x, position.y = float(felt.x), float(felt.y)
+        turn.z, turn.w = math.sin(felt.yaw / 2), math.cos(felt.yaw / 2)
+
+        scan = LaserScan(angle_increment=math.tau / 360, range_min=0.1, range_max=12.0)
+        scan.header.stamp, scan.header.frame_id = self.frozen or stamp, self.frame
+        angles = self.pose.yaw + np.radians(np.arange(360)) + 1e-9
+        lengths = gaps[:, None] / np.repeat([np.cos(angles), np.sin(angles)], 2, axis=0)
+        ranges = np.where(lengths > 0, lengths, np.inf).min(axis=0)
+        scan.ranges = self.spoil(np.where(ranges > 12, np.inf, ranges)).tolist()
+        for key, publisher, message in [("odom", self._odom, odometry), ("scan", self._scan, scan)]:
+            if key not in self.mute:
+                publisher.publish(message)
+                self.published[key] = time.monotonic()
