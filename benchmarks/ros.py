@@ -1,6 +1,6 @@
 """Object goals over ROS, with the simulator and the node as separate processes.
 
-    python tests/interpreters.py benchmarks/ros.py [--houses 5] [--goals 3] [--real-time]
+    python tests/interpreters.py benchmarks/ros.py [--seeds 1 2 3 4 5] [--goals 3] [--real-time]
 
 In each house a node with an empty store gets its goals one after another, and is then killed with
 SIGKILL. A new node, with the robot somewhere else, gets the first goal again. As a control, so does
@@ -115,7 +115,7 @@ def house(client: Client, seed: int, options: argparse.Namespace) -> Iterator[di
 def main() -> int:
     """Print each search, and then the totals, as lines of JSON."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--houses", type=int, default=5)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3, 4, 5], help="Of houses")
     parser.add_argument("--goals", type=int, default=3)
     parser.add_argument("--real-time", action="store_true", help="Instead of lockstep")
     parser.add_argument("--control", action=argparse.BooleanOptionalAction, default=True)
@@ -124,7 +124,7 @@ def main() -> int:
         parser.error("this would drive any robot on the network; use tests/interpreters.py")
     rows = []
     with closing((client := Client()).link):
-        for seed in range(1, options.houses + 1):
+        for seed in options.seeds:
             for row in house(client, seed, options):
                 print(json.dumps(row), flush=True)
                 rows.append(row)
@@ -142,7 +142,7 @@ def main() -> int:
     print(json.dumps(totals))
     return not (
         totals["reached_without_collision"] >= 0.9 * len(rows)
-        and totals["relocalized"] == options.houses
+        and totals["relocalized"] == len(options.seeds)
         and meters["restarted"] < meters["first"]
     )
 

@@ -27,7 +27,7 @@ class Node:
 
     def __init__(self, blueprint: Blueprint, store: Path, arguments: Sequence[str]) -> None:
         self._blueprint, self._store = blueprint, store
-        self._link = Link("dejanav", arguments)
+        self._link = Link("dejanav", [*blueprint.options.arguments(), *arguments])
         self._desk = Desk(self._link, blueprint.options)
         self._connection: Connection | None = None
         self._display: Display | None = None

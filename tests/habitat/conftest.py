@@ -52,7 +52,7 @@ def data(tmp_path_factory):
     scene.with_suffix(".scn").write_text(json.dumps({"objects": objects}))
 
     east, rest = -math.pi / 2, {"goals": [], "shortest_paths": None, "start_room": None}
-    views = [[3 + x / 20, 0.2, -1.6 - y / 20] for x in range(16) for y in range(40)]
+    views = [[3 + x / 20, 0.1, -1.6 - y / 20] for x in range(16) for y in range(40)]
     numbers = {"wardrobe": 0, "bed": 1}
     head = {"category_to_task_category_id": numbers, "category_to_mp3d_category_id": numbers}
     _write(root / "datasets/objectnav/val/val.json.gz", head | {"episodes": []})
@@ -62,21 +62,21 @@ def data(tmp_path_factory):
             **head,
             "goals_by_category": {
                 "Room.glb_wardrobe": [_instance("wardrobe", [4.3, 1, -2.6], views)],
-                "Room.glb_bed": [_instance("bed", [5.5, 1.2, -3.6], [[5.5, 1.2, -2.8]])],
+                "Room.glb_bed": [_instance("bed", [5.5, 1.1, -3.6], [[5.5, 1.1, -2.8]])],
             },
             "episodes": [
-                _episode([0.8, 0.2, -2.5], east, object_category="wardrobe", **rest),
-                _episode([1, 0.2, -0.6], east, object_category="bed", **rest),
-                _episode([0.7, 0.2, -3.3], 2.0, object_category="wardrobe", **rest),
+                _episode([0.8, 0.1, -2.5], east, object_category="wardrobe", **rest),
+                _episode([1, 0.1, -0.6], east, object_category="bed", **rest),
+                _episode([0.7, 0.1, -3.3], 2.0, object_category="wardrobe", **rest),
             ],
         },
     )
     points = [
         _episode(start, turn, goals=[{"position": goal, "radius": 0.2}])
         for start, turn, goal in [
-            ([0.8, 0.2, -2.5], east, [3.3, 0.2, -2.5]),
-            ([1, 0.2, -0.6], east, [5.5, 1.2, -0.6]),
-            ([3, 0.2, -3.3], 0.3, [1, 0.2, -1.8]),
+            ([0.8, 0.1, -2.5], east, [3.3, 0.1, -2.5]),
+            ([1, 0.1, -0.6], east, [5.5, 1.1, -0.6]),
+            ([3, 0.1, -3.3], 0.3, [1, 0.1, -1.8]),
         ]
     ]
     _write(root / "datasets/pointnav/val/val.json.gz", {"episodes": points})

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import faulthandler
+import json
 import sys
+import tempfile
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +17,11 @@ else:
     from dejanav_wire import Refusal, serve
 
 _SENSORS = {"color": "COLOR", "depth": "DEPTH", "labels": "SEMANTIC"}
+_COMPANIONS = (
+    ("nav_asset", ".navmesh"),
+    ("semantic_descriptor_filename", ".scn"),
+    ("semantic_descriptor_filename", ".house"),
+)
 
 
 class Service:
@@ -40,8 +48,6 @@ class Service:
         settings = habitat.SimulatorConfiguration()
         settings.scene_id = scene
         settings.gpu_device_id, settings.allow_sliding = robot["gpu"], robot["sliding"]
-        if dataset:
-            settings.scene_dataset_config_file = dataset
         agent = habitat.AgentConfiguration()
         agent.radius, agent.height = robot["radius"], robot["height"]
         agent.sensor_specifications = [self._camera(name, robot) for name in robot["sensors"]]
@@ -49,7 +55,11 @@ class Service:
             name: habitat.ActionSpec(name, habitat.ActuationSpec(amount=amount))
             for name, amount in robot["actions"].items()
         }
-        self._simulator = simulator = habitat.Simulator(habitat.Configuration(settings, [agent]))
+        with tempfile.TemporaryDirectory() as folder:
+            if config := dataset or _upright_labels(Path(scene), Path(folder)):
+                settings.scene_dataset_config_file = config
+            simulator = habitat.Simulator(habitat.Configuration(settings, [agent]))
+        self._simulator = simulator
         self._sensors = robot["sensors"]
         self._fit_navmesh(scene, robot["navmesh"])
         objects = simulator.semantic_scene.objects if simulator.semantic_scene else []
@@ -124,6 +134,21 @@ class Service:
             self._simulator.recompute_navmesh(pathfinder, settings)
         if not pathfinder.is_loaded:
             raise Refusal(f"{scene}: has no navmesh, and Habitat could not compute one")
+
+
+def _upright_labels(scene: Path, folder: Path) -> str | None:
+    """A scene dataset for an MP3D or Gibson scene. Without one, its labels lie on their side."""
+    if scene.suffix != ".glb" or not (mesh := scene.with_name(f"{scene.stem}_semantic.ply")).exists():
+        return None
+    stage = {"up": [0, 0, 1], "front": [0, 1, 0], "shader_type": "flat"}
+    stage.update(semantic_up=[0, 1, 0], semantic_front=[0, 0, -1], semantic_asset=str(mesh))
+    for key, suffix in _COMPANIONS:
+        if scene.with_suffix(suffix).exists():
+            stage[key] = str(scene.with_suffix(suffix))
+    path = folder / "upright.scene_dataset_config.json"
+    stages = {"paths": {".glb": [str(scene)]}, "default_attributes": stage}
+    path.write_text(json.dumps({"stages": stages}))
+    return str(path)
 
 
 def _vector(values: Any) -> Any:

@@ -65,7 +65,7 @@ class Simulator:
         self.pathfinder = self
 
     def recompute_navmesh(self, pathfinder, settings):
-        self.is_loaded, self._hover = True, getattr(settings, "cell_height", 0.2)
+        self.is_loaded, self._hover = True, getattr(settings, "cell_height", 0.2) / 2
 
     def get_agent(self, number):
         return self

@@ -26,21 +26,14 @@ def node(launch, rover):
     return process
 
 
-def test_it_is_silent_until_it_has_a_goal(launch, peer, rover):
-    launch("ros", *RAMMER)
+def test_it_is_silent_until_it_has_a_goal_and_then_keeps_to_the_limits(launch, peer, rover):
+    slow = "--set=environment.velocities.max_linear=0.2"
+    launch("ros", *RAMMER, "--set=end_to_end.angular=-9", slow)
     peer.status(state="idle")
     assert not peer.cancel().success
     time.sleep(1)
     assert rover.commands == []
     peer.send("explore")
-    rover.moving()
-
-
-def test_speed_limits(launch, rover):
-    launch(
-        *("ros", *RAMMER, "--task=explore", "--set=end_to_end.angular=-9"),
-        "--set=environment.velocities.max_linear=0.2",
-    )
     until(lambda: len(rover.commands) > 10 and rover.velocity[0])
     _, linear, angular = np.transpose(rover.commands)
     assert (linear.max(), angular.min()) == (0.2, -1.0)
@@ -102,7 +95,12 @@ def test_cancel_error_and_odometry_jump(node, peer, rover, tmp_path):
     assert rover.stopped_after(time.monotonic()) < 0.5
 
 
-def test_a_hung_plugin_stops_it(node, rover, tmp_path):
+def test_a_jam_is_felt_and_a_hung_plugin_stops_it(node, rover, tmp_path):
+    until(lambda: rover.pose.x > 0.4)
+    assert not (tmp_path / "collided").exists()
+    rover.jammed = True
+    until((tmp_path / "collided").exists, 10)
+    rover.moving()
     (tmp_path / "hang").touch()
     assert rover.stopped_after(time.monotonic() + 0.1) < 0.5
 

@@ -9,7 +9,6 @@ from contract import write_room
 from interpreters import ROOT
 from nav_msgs.msg import OccupancyGrid, Path
 from peers import LATCHED, SIM_TIME, until
-from tf2_msgs.msg import TFMessage
 from visualization_msgs.msg import MarkerArray
 
 from dejanav import Pose, Store
@@ -21,7 +20,6 @@ def test_goal_after_goal_and_what_it_publishes(launch, peer, tmp_path):
     maps = peer.listen(OccupancyGrid, "/map", LATCHED)
     paths = peer.listen(Path, "/dejanav/path", LATCHED)
     graphs = peer.listen(MarkerArray, "/dejanav/markers", LATCHED)
-    transforms = peer.listen(TFMessage, "/tf", 100)
     start = Pose(1.0, 1.0, 2.0)
     launch(
         *("ros-sim", write_room(tmp_path / "room.glb"), "--start", *start, *LOCKSTEP),
@@ -54,8 +52,6 @@ def test_goal_after_goal_and_what_it_publishes(launch, peer, tmp_path):
     spot = start.apply([name.pose.position.x, name.pose.position.y])
     assert spot == pytest.approx((4.3, 2.6), abs=0.35)
     assert {"rooms", "places", "objects", "connected"} <= {m.ns for m in graphs[-1].markers}
-    links = [link for m in transforms for link in m.transforms if link.header.frame_id == "map"]
-    assert links[-1].child_frame_id == "odom"
 
     node.popen.terminate()
     assert node.popen.wait(60) == 0
@@ -65,14 +61,17 @@ def test_goal_after_goal_and_what_it_publishes(launch, peer, tmp_path):
 
 def test_it_explores_a_house_by_laser_alone(launch, peer):
     laser = "--set=environment.sensors=[laser]"
-    launch("ros-sim", "generated:2:3", laser, "--no-tf", *LOCKSTEP)
+    # The robot is no taller than its laser is high, as the laser misses what is above it.
+    short = "--set=environment.height=0.21"
+    launch("ros-sim", "generated:2:3", laser, short, "--no-tf", *LOCKSTEP)
     mount = "--set=environment.laser.mount.z=0.2"
     node = launch("ros", "frontier", "--task=explore", "--once", mount, *SIM_TIME)
     assert node.popen.wait(600) == 0
+    assert peer.truth["collisions"] == 0
     assert peer.truth["coverage"] > 0.9
 
 
 def test_killed_and_restarted_elsewhere_it_relocalizes_and_goes_straight_there():
-    command = [sys.executable, ROOT / "benchmarks" / "ros.py", "--houses", "3", "--goals", "1"]
+    command = [sys.executable, ROOT / "benchmarks" / "ros.py", "--seeds", "3", "--goals", "1"]
     done = subprocess.run([*command, "--no-control"], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -1,6 +1,8 @@
 """Topics, frames, QoS and Nav2; and what the node says when they are wrong."""
 
+import math
 import threading
+import time
 
 import pytest
 from geometry_msgs.msg import PoseStamped
@@ -8,6 +10,7 @@ from nav2_msgs.action import NavigateToPose
 from peers import Rover, until
 from rclpy.action import ActionServer, CancelResponse
 from rclpy.task import Future
+from tf2_msgs.msg import TFMessage
 
 from dejanav import Pose
 from dejanav.plugins.environments.ros.transforms import planar
@@ -15,8 +18,14 @@ from dejanav.plugins.environments.ros.transforms import planar
 
 def test_the_least_robot_explores_with_the_plain_command(launch, peer):
     rover = Rover(peer, walls=(-1, 14, -1, 1))
+    transforms = peer.listen(TFMessage, "/tf")
     launch("ros", "frontier", "--task", "explore")
     until(lambda: rover.pose.x > 0.5)
+    (link,) = transforms[-1].transforms
+    assert (link.header.frame_id, link.child_frame_id) == ("map", "odom")
+    shift, turn = link.transform.translation, link.transform.rotation
+    correction = Pose(shift.x, shift.y, 2 * math.atan2(turn.z, turn.w))
+    assert correction.compose(rover.origin) == pytest.approx((0, 0, 0), abs=0.05)
     peer.send("oven")
     assert "perception needs depth and labels" in peer.status(outcome="rejected")["reason"]
     assert [s["outcome"] for s in peer.statuses if s["outcome"]][0] == "replaced"
@@ -112,6 +121,7 @@ def test_goals_are_handed_to_nav2(launch, peer):
     go(1.2)
     while rover.pose.x < 0.6:
         rover.velocity = (0.3, 0.0)
+        time.sleep(0.01)
     rover.velocity = (0.0, 0.0)
     server.end("succeed")
     peer.status(number=2, outcome="arrived")

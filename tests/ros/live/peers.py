@@ -127,7 +127,7 @@ class Rover:
     def __init__(self, peer, walls=(-9, 9, -9, 9), stamped=False, frame="base_link", prefix=""):
         self._node = node = peer.node
         self.walls, self.frame = walls, frame
-        self.pose, self.velocity = Pose(), (0.0, 0.0)
+        self.pose, self.velocity, self.jammed = Pose(), (0.0, 0.0), False
         #: Where odometry began, the topics that are not published, and a stamp to repeat.
         self.origin, self.mute, self.frozen = Pose(3, -2, 1), set(), None
         #: Each command, with the time at which it came; and when each topic was last published.
@@ -159,7 +159,8 @@ class Rover:
         self.commands.append((time.monotonic(), *self.velocity))
 
     def _tick(self):
-        self.pose = self.pose.compose(Pose(self.velocity[0] * 0.05, 0, self.velocity[1] * 0.05))
+        linear, angular = (0, 0) if self.jammed else self.velocity
+        self.pose = self.pose.compose(Pose(linear * 0.05, 0, angular * 0.05))
         gaps = np.subtract(self.walls, np.repeat(self.pose[:2], 2))
         self.nearest = min(self.nearest, *(gaps * (-1, 1, -1, 1)))
         stamp, felt = self._node.get_clock().now().to_msg(), self.origin.compose(self.pose)

@@ -12,6 +12,8 @@ class Rammer(EndToEnd):
         angular: float = 0.0
 
     def act(self, situation):
+        if situation.observation.collided:
+            Path("collided").touch()
         if Path("raise").exists():
             raise ZeroDivisionError("as asked")
         while Path("hang").exists():

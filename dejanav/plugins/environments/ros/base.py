@@ -18,6 +18,8 @@ from dejanav.plugins.environments.ros.settings import RobotOptions
 TICK, REPEAT, HOLD, PARTING = 0.025, 0.15, 0.3, 0.5
 #: Being held up by an obstacle for this many seconds counts as a collision.
 BLOCKED = 1.0
+#: So does being told to drive this many meters, over that time, and not getting a quarter as far.
+STALL = 0.08
 
 
 class Base:
@@ -37,22 +39,25 @@ class Base:
         self._wanted, self._wanted_at = Velocity(), -math.inf
         self._sent, self._sent_at = Velocity(), -math.inf
         self._blocked_since: float | None = None
+        self._anchor, self._anchored_at, self._owed, self._stalled = inbox.pose, 0.0, 0.0, False
         self._recall: Callable[[], None] | None = None
         self._parting_until = 0.0
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._loop, name="control", daemon=True)
         self._thread.start()
 
-    @property
-    def blocked_for(self) -> float:
-        """The seconds for which an obstacle has kept the robot from moving as told."""
-        return 0.0 if self._blocked_since is None else self._inbox.clock() - self._blocked_since
+    def collided(self) -> bool:
+        """Whether the guard keeps holding it up, or it ran into something unseen since last asked."""
+        with self._link.lock:
+            stalled, self._stalled = self._stalled, False
+            return stalled or self._blocked()
 
     def engage(self) -> None:
         """Obey commands from now on."""
         with self._link.lock:
             self.engaged = not self._retired
             self._wanted, self._blocked_since = Velocity(), None
+            self._owed, self._stalled = 0.0, False
 
     def command(self, velocity: Velocity) -> None:
         """Drive at this velocity, as far as is safe, until the next command is overdue."""
@@ -99,7 +104,7 @@ class Base:
             flag = str(not self._options.stamped).lower()
             return [f"the robot takes {heard.pop()} on {name}; set environment.stamped to {flag}"]
         with self._link.lock:
-            blocked = self.blocked_for >= BLOCKED
+            blocked = self._blocked()
         return ["an obstacle is in the way, or no sensor sees where the robot is to go"] * blocked
 
     def close(self) -> None:
@@ -141,6 +146,18 @@ class Base:
         if renewed or slower or stopped or not 0 <= now - self._sent_at < REPEAT:
             self._publish(allowed)
 
+    def _blocked(self) -> bool:
+        since = self._blocked_since
+        return self.engaged and since is not None and self._inbox.clock() - since >= BLOCKED
+
+    def _watch_for_stalls(self, now: float) -> None:
+        if self._sent.linear:
+            self._owed += abs(self._sent.linear) * (now - self._sent_at)
+        stalled = self._owed > STALL and now - self._anchored_at > BLOCKED
+        if stalled or not self._owed or self._anchor.distance(self._inbox.pose) > STALL / 4:
+            self._stalled |= stalled and self._anchor.distance(self._inbox.pose) <= STALL / 4
+            self._anchor, self._anchored_at, self._owed = self._inbox.pose, now, 0.0
+
     def _publish(self, velocity: Velocity) -> None:
         message = twist = self._kind()
         if self._options.stamped:
@@ -148,4 +165,5 @@ class Base:
             twist = message.twist
         twist.linear.x, twist.angular.z = float(velocity.linear), float(velocity.angular)
         self._publisher.publish(message)
-        self._sent, self._sent_at = velocity, self._inbox.clock()
+        self._watch_for_stalls(now := self._inbox.clock())
+        self._sent, self._sent_at = velocity, now

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 
 from dejanav import Motion, Move, Observation, Pose, Velocity, wrap
-from dejanav.plugins.environments.ros.base import BLOCKED, Base
+from dejanav.plugins.environments.ros.base import Base
 from dejanav.plugins.environments.ros.inbox import Inbox
 from dejanav.plugins.environments.ros.link import Link
 from dejanav.plugins.environments.ros.senses import Frame, Senses
@@ -58,7 +58,7 @@ class Connection:
         if self.first is None or self.first.jumps != frame.jumps:
             self.first = frame
         self.latest = frame
-        collided, self._collided = self._collided or self.base.blocked_for >= BLOCKED, False
+        collided, self._collided = self._collided or self.base.collided(), False
         return Observation(
             time=frame.stamp - self.first.stamp,
             odometry=self.first.pose.to(frame.pose),
@@ -83,7 +83,7 @@ class Connection:
                 ahead, around = (0 if turn else steps.forward - done.x), wrap(turn - done.yaw)
                 if ahead < 0.01 and abs(around) < 0.02:
                     break
-                if self.base.blocked_for >= BLOCKED / 2 or self._inbox.clock() > began + patience:
+                if self.base.collided() or self._inbox.clock() > began + patience:
                     self._collided = not turn
                     break
                 self.base.command(Velocity(linear=_ease(max(ahead, 0)), angular=_ease(around)))

@@ -74,7 +74,8 @@ class RosRobot(Environment):
     def _connect(self) -> "Connection":
         from dejanav.plugins.environments.ros.link import Link
 
-        link, deadline = Link("dejanav"), time.monotonic() + PATIENCE
+        link = Link("dejanav", self.options.arguments())
+        deadline = time.monotonic() + PATIENCE
         from dejanav.plugins.environments.ros.connection import connect
 
         missing: list[str] = []

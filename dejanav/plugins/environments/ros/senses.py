@@ -43,7 +43,7 @@ class Senses:
         self.guard = Guard(options.radius, options.velocities, options.safety, bool(all_round))
         #: The latest complete frame.
         self.frame: Frame | None = None
-        self._matched_at = -math.inf
+        self._matched_at, self._began = -math.inf, time.monotonic()
         self._unseen = {"scan", "depth"} & set(self._keys)
         self._guarded = dict.fromkeys(self._unseen, -math.inf)
         self._tick = (inbox.clock(), time.monotonic())
@@ -65,6 +65,8 @@ class Senses:
     def problems(self) -> list[str]:
         """The same in words."""
         inbox, stale = self._inbox, self.stale()
+        if self.frame is None and time.monotonic() < self._began + 1:
+            return []
         if stale == ["clock"]:
             return ["/clock is silent, and use_sim_time is on"]
         if stale == ["match"]:

@@ -108,7 +108,7 @@ class Safety(_Group):
 
     margin: float = Field(0.02, ge=0, le=1, description="Meters kept between body and obstacles")
     reaction: float = Field(0.3, ge=0.1, le=5, description="Seconds before the base starts braking")
-    stale_after: float = Field(0.35, gt=0, le=5, description="Seconds without data before a stop")
+    stale_after: float = Field(0.3, gt=0, le=5, description="Seconds without data before a stop")
 
 
 class RobotOptions(Environment.Options):
@@ -127,11 +127,16 @@ class RobotOptions(Environment.Options):
     steps: Steps = Field(Steps(), description="The size of a step and of a turn")
     stamped: bool = Field(False, description="Send TwistStamped instead of Twist")
     nav2: str | None = Field(None, description="Hand goals to this NavigateToPose action")
+    ros_args: list[str] = Field([], description="What would follow --ros-args")
     topics: Topics = Field(Topics(), description="Names and quality of service")
     frames: Frames = Field(Frames(), description="TF frames")
     laser: LaserSettings = Field(LaserSettings(), description="Used if there is a laser")
     camera: CameraSettings = Field(CameraSettings(), description="Used if there is a camera")
     safety: Safety = Field(Safety(), description="When the robot is stopped")
+
+    def arguments(self) -> list[str]:
+        """`ros_args` as a command line has them."""
+        return ["--ros-args", *self.ros_args, "--"] if self.ros_args else []
 
     def body(self, camera: Camera | None, laser: Laser | None) -> Body:
         """The robot's description, given its sensors."""
