@@ -3,6 +3,7 @@
 import json
 import time
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 from geometry_msgs.msg import PoseStamped
@@ -25,7 +26,7 @@ class Desk:
     def __init__(self, link: Link, options: RobotOptions) -> None:
         self._link, self._frames, topics = link, options.frames, options.topics
         self.requests: deque[Request] = deque(maxlen=1)
-        self.on_request = lambda: None
+        self.on_request: Callable[[], None] = lambda: None
         #: For each frame that a point may be given in, its pose in the odometry frame.
         self.frames: dict[str, Pose] = {}
         self._status: dict[str, Any] = {

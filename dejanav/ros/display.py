@@ -56,7 +56,7 @@ class Display:
         self.correction = correction
         if route is not self._route:
             self._route, header = route, self._header()
-            points = [] if route is None else origin.apply(np.vstack([route[:-1:2], route[-1:]]))
+            points = origin.apply(np.empty((0, 2)) if route is None else route)
             self._path.publish(Path(header=header, poses=[_pose(header, *p) for p in points]))
         if time.monotonic() - self._copied_at >= MAP_EVERY:
             self._copied_at = time.monotonic()

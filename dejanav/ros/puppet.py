@@ -81,7 +81,10 @@ class Puppet:
         while not self._stopping and not link.failure:
             self._time = observation.time
             self._publish(observation, before, drive.period)
-            collisions, meters = collisions + observation.collided, meters + pose.distance(truth.pose)
+            collisions, meters = (
+                collisions + observation.collided,
+                meters + pose.distance(truth.pose),
+            )
             pose = truth.pose
             facts = {"time": self._time, "pose": pose, "meters": meters, "collisions": collisions}
             self._truth.publish(String(data=json.dumps(facts | {"coverage": truth.coverage})))

@@ -21,7 +21,13 @@ def _write(path, content):
 def _episode(position, turn, **fields):
     rotation = [0, math.sin(turn / 2), 0, math.cos(turn / 2)]
     start = {"start_position": position, "start_rotation": rotation}
-    return {"episode_id": "0", "scene_id": SCENE, **start, "info": {"geodesic_distance": 3}, **fields}
+    return {
+        "episode_id": "0",
+        "scene_id": SCENE,
+        **start,
+        "info": {"geodesic_distance": 3},
+        **fields,
+    }
 
 
 def _instance(category, position, views):

@@ -153,7 +153,9 @@ def main():
                     observations = env.step(agent.act(observations))
                 measures.append(env.get_metrics().copy())
             agent.close()
-    Path(sys.argv[1]).write_text(json.dumps([{k: float(v) for k, v in m.items()} for m in measures]))
+    Path(sys.argv[1]).write_text(
+        json.dumps([{k: float(v) for k, v in m.items()} for m in measures])
+    )
 
 
 main()

@@ -107,7 +107,9 @@ def test_the_true_map_lies_in_the_scenes_frame(data, habitat):
         assert walls.min(axis=(0, 1)) == pytest.approx((0.2, 0.2), abs=0.3)
 
 
-@pytest.mark.parametrize(("fault", "cause"), [("KILL", "ended with status -9"), ("STOP", "no answer")])
+@pytest.mark.parametrize(
+    ("fault", "cause"), [("KILL", "ended with status -9"), ("STOP", "no answer")]
+)
 def test_a_crash_or_a_hang_fails_one_episode(tmp_path, habitat, fault, cause):
     (plugin := tmp_path / "saboteur.py").write_text(
         "import os, pathlib, signal\n"
@@ -171,7 +173,10 @@ def test_the_aws_house_looks_the_same_in_both_simulators(shared, tmp_path):
                 assert both.sum() > 0.9 * np.isfinite(known.depth).sum()
                 # Habitat's agent hovers a little, so only the level rays measure the same.
                 both[:59], both[61:] = False, False
-                assert np.isclose(seen.depth[both], known.depth[both], atol=0.01).sum() >= both.sum() / 2
+                assert (
+                    np.isclose(seen.depth[both], known.depth[both], atol=0.01).sum()
+                    >= both.sum() / 2
+                )
                 names = [np.array(o.labels.names)[o.labels.image] for o in (seen, known)]
                 assert (names[0] == names[1]).mean() > 0.85
                 if (seen := theirs.step(move)).collided:

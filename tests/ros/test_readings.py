@@ -94,7 +94,8 @@ def image(pixels, encoding, padding=0):
 
 
 @pytest.mark.parametrize(
-    ("kind", "encoding", "scale"), [("<u2", "16UC1", 1000), (">u2", "16UC1", 1000), ("<f4", "32FC1", 1)]
+    ("kind", "encoding", "scale"),
+    [("<u2", "16UC1", 1000), (">u2", "16UC1", 1000), ("<f4", "32FC1", 1)],
 )
 def test_depth_lands_where_the_intrinsics_say(kind, encoding, scale):
     depth = np.zeros((48, 64))
@@ -223,4 +224,7 @@ def test_rviz_shows_the_topics_that_the_node_uses(cli, tmp_path):
     for entry in shown:
         policies = [entry[f"{name} Policy"] for name in ("Reliability", "Durability")]
         topic = ours[entry["Value"]]
-        assert [p.lower().replace(" ", "_") for p in policies] == [topic.reliability, topic.durability]
+        assert [p.lower().replace(" ", "_") for p in policies] == [
+            topic.reliability,
+            topic.durability,
+        ]

@@ -138,7 +138,10 @@ class Service:
 
 def _upright_labels(scene: Path, folder: Path) -> str | None:
     """A scene dataset for an MP3D or Gibson scene. Without one, its labels lie on their side."""
-    if scene.suffix != ".glb" or not (mesh := scene.with_name(f"{scene.stem}_semantic.ply")).exists():
+    if (
+        scene.suffix != ".glb"
+        or not (mesh := scene.with_name(f"{scene.stem}_semantic.ply")).exists()
+    ):
         return None
     stage = {"up": [0, 0, 1], "front": [0, 1, 0], "shader_type": "flat"}
     stage.update(semantic_up=[0, 1, 0], semantic_front=[0, 0, -1], semantic_asset=str(mesh))

@@ -48,8 +48,8 @@ class Simulator:
     def __init__(self, configuration):
         settings, self._agent = configuration
         scene = Path(settings.scene_id)
-        header, _, data = scene.with_name(f"{scene.stem}_semantic.ply").read_bytes().partition(
-            b"end_header\n"
+        header, _, data = (
+            scene.with_name(f"{scene.stem}_semantic.ply").read_bytes().partition(b"end_header\n")
         )
         count = int(header.split(b"element vertex ")[1].split()[0])
         corners = np.frombuffer(data, [("at", "<f4", 3), ("rgb", "u1", 3)], count)
@@ -95,7 +95,9 @@ class Simulator:
         spec = self._agent.sensor_specifications[0]
         (height, width), (pitch, yaw, _) = spec.resolution, spec.orientation
         focal = width / 2 / math.tan(math.radians(spec.hfov) / 2)
-        down, right = np.indices((height, width)) - np.reshape([height - 1, width - 1], (2, 1, 1)) / 2
+        down, right = (
+            np.indices((height, width)) - np.reshape([height - 1, width - 1], (2, 1, 1)) / 2
+        )
         cos, sin = math.cos(pitch), math.sin(pitch)
         tilt = np.array([[1, 0, 0], [0, cos, -sin], [0, sin, cos]])
         rays = np.stack([right / focal, -down / focal, -np.ones_like(down)], axis=-1)
@@ -114,7 +116,9 @@ class Simulator:
         around = [_about_y(k * math.tau / 16)[:, 0] for k in range(16)]
         drop, *room = self._cast(knee, np.array([(0, -1, 0), *around]))[0]
         fits = drop < 0.7 and min(room) >= self._agent.radius
-        return (knee - (0, drop - self._hover, 0) if fits else np.full(3, np.nan)).astype(np.float32)
+        return (knee - (0, drop - self._hover, 0) if fits else np.full(3, np.nan)).astype(
+            np.float32
+        )
 
     def find_path(self, path):
         gaps = np.linalg.norm(path.requested_ends - path.requested_start, axis=1)

@@ -28,7 +28,7 @@ def test_the_least_robot_explores_with_the_plain_command(launch, peer):
     assert correction.compose(rover.origin) == pytest.approx((0, 0, 0), abs=0.05)
     peer.send("oven")
     assert "perception needs depth and labels" in peer.status(outcome="rejected")["reason"]
-    assert [s["outcome"] for s in peer.statuses if s["outcome"]][0] == "replaced"
+    assert peer.status(number=1, state="idle")["outcome"] == "replaced"
     assert rover.nearest > 0.18
 
 

@@ -170,7 +170,9 @@ class Habitat(Environment):
         options, camera, mount = self.options, self.options.camera, self.options.camera.mount
         turn = math.degrees(options.steps.turn)
         robot = options.model_dump(include={"gpu", "sensors", "radius", "height", "sliding"}) | {
-            "actions": dict(zip(_ACTIONS.values(), [options.steps.forward, turn, turn], strict=True)),
+            "actions": dict(
+                zip(_ACTIONS.values(), [options.steps.forward, turn, turn], strict=True)
+            ),
             "hfov": math.degrees(camera.fov),
             "resolution": [camera.height, camera.width],
             "position": [-mount.y, mount.z, -mount.x],
@@ -204,4 +206,6 @@ class Habitat(Environment):
             readings["depth"] = depth = frame["depth"]
             depth[depth > camera.max_depth], depth[depth == 0] = np.inf, np.nan
         odometry = self._origin.to(pose) if self._time else Pose()
-        return Observation(time=self._time, odometry=odometry, collided=frame["collided"], **readings)
+        return Observation(
+            time=self._time, odometry=odometry, collided=frame["collided"], **readings
+        )

@@ -1,5 +1,6 @@
 """A dataset's episode, scored on Habitat's navmesh by Habitat's rules."""
 
+import itertools
 import math
 from functools import cached_property
 
@@ -82,7 +83,7 @@ class NavmeshTruth:
             Region(name=name, outline=shapely.Point(x, -z).buffer(0.2, 1).exterior.coords[:-1])
             for name, (x, _, z) in self._task.objects
         ]
-        walls = [pair for ring in rings for pair in zip(ring, ring[1:], strict=False)]
+        walls = [pair for ring in rings for pair in itertools.pairwise(ring)]
         return FloorPlan(walls=tuple(walls), objects=tuple(objects))
 
     @property
@@ -103,8 +104,7 @@ class NavmeshTruth:
     @property
     def coverage(self) -> float:
         """The share of the floor reachable from the start that is `seen`."""
-        reachable = self._reachable
-        return float(np.count_nonzero(self.seen & reachable) / max(np.count_nonzero(reachable), 1))
+        return float(self.seen[self._reachable].mean()) if self._reachable.any() else 0.0
 
     @cached_property
     def _seen(self) -> Mask:

@@ -47,7 +47,7 @@ class Base:
         self._thread.start()
 
     def collided(self) -> bool:
-        """Whether the guard keeps holding it up, or it ran into something unseen since last asked."""
+        """Whether the guard keeps holding it up, or it has jammed since this was last asked."""
         with self._link.lock:
             stalled, self._stalled = self._stalled, False
             return stalled or self._blocked()

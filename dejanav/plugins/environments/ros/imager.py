@@ -68,7 +68,7 @@ class Imager:
         present = np.flatnonzero(np.bincount(indexes.ravel()))
         return Labels(
             image=np.searchsorted(present, indexes).astype(np.uint16),
-            names=tuple(names[k] if k < len(names) else "" for k in present),
+            names=tuple(names[k] if k < len(names) else "" for k in present.tolist()),
         )
 
     def obstacles(self, depth: Floats, low: float, high: float) -> Floats | None:
@@ -87,7 +87,7 @@ class Imager:
     def _pixels(self, image: Any, encodings: _Encodings) -> NDArray[Any]:
         pixels, scale = self._view(image, encodings), image.width / self._size[1]
         rows = ((self._rows + 0.5) * scale).astype(int).clip(max=image.height - 1)
-        return pixels[np.ix_(rows, ((self._columns + 0.5) * scale).astype(int))]
+        return np.asarray(pixels[np.ix_(rows, ((self._columns + 0.5) * scale).astype(int))])
 
     def _view(self, image: Any, encodings: _Encodings) -> NDArray[Any]:
         if image.encoding not in encodings:

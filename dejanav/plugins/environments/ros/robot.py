@@ -30,7 +30,7 @@ PATIENCE = 20.0
 class RosRobot(Environment):
     """A ROS 2 robot. It has no ground truth, so it is run by `dejanav ros` and is not scored."""
 
-    Options = RobotOptions  # type: ignore[assignment]
+    Options = RobotOptions
     options: RobotOptions
     _connection: "Connection | None" = None
 

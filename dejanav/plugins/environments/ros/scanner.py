@@ -68,7 +68,8 @@ class Scanner:
 
     def _points(self, scan: Any, lengths: Floats) -> Floats:
         angles = self._angles(scan)
-        return self._position + lengths[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])
+        directions = np.column_stack([np.cos(angles), np.sin(angles)])
+        return np.asarray(self._position + lengths[:, None] * directions)
 
     def _readings(self, scan: Any) -> Floats:
         """As in REP 117: +inf for no return, -inf for too close, NaN for no information."""
