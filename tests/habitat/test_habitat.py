@@ -160,7 +160,7 @@ def test_the_aws_house_looks_the_same_in_both_simulators(shared, tmp_path):
         closing(load_pipeline("frontier", {"environment": habitat})) as first,
         closing(load_pipeline("frontier")) as second,
     ):
-        theirs, ours = first.environment, second.environment
+        theirs, ours, errors = first.environment, second.environment, []
         for episode in episodes:
             seen = theirs.start(episode, None, Vocabulary())
             start = theirs.truth.pose
@@ -173,16 +173,15 @@ def test_the_aws_house_looks_the_same_in_both_simulators(shared, tmp_path):
                 assert both.sum() > 0.9 * np.isfinite(known.depth).sum()
                 # Habitat's agent hovers a little, so only the level rays measure the same.
                 both[:59], both[61:] = False, False
-                assert (
-                    np.isclose(seen.depth[both], known.depth[both], atol=0.01).sum()
-                    >= both.sum() / 2
-                )
+                errors += np.abs(seen.depth[both] - known.depth[both]).tolist()
                 names = [np.array(o.labels.names)[o.labels.image] for o in (seen, known)]
-                assert (names[0] == names[1]).mean() > 0.85
+                assert (names[0] == names[1]).mean() > 0.9
                 if (seen := theirs.step(move)).collided:
                     break
                 turn = math.pi / 6 * ((move is Move.LEFT) - (move is Move.RIGHT))
                 expected = (0.25 * (move is Move.FORWARD), 0, turn)
                 assert here.to(start.compose(seen.odometry)) == pytest.approx(expected, abs=0.01)
             assert seen.collided
-            assert any(ours.step(Move.FORWARD).collided for _ in range(3))
+            grid = ours.truth.grid
+            assert 0.12 < grid.sample(grid.clearance, theirs.truth.pose[:2]) < 0.33
+    assert np.quantile(errors, 0.9) < 0.01
