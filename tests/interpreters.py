@@ -27,8 +27,10 @@ def interpreter(name):
 def with_ros(*arguments):
     """A Python command that has rclpy, only loopback, and shared memory of its own."""
     script = 'mount -t tmpfs tmpfs /dev/shm && exec "$@"'
-    private = ["ROS_LOG_DIR=/dev/shm/log", "unshare", "--mount", "sh", "-c", script, "sh"]
-    return isolated(*private, interpreter("ros"), *arguments)
+    # Humble always checks the type of a message's fields; later releases only if asked.
+    variables = ["ROS_LOG_DIR=/dev/shm/log", "ROS_PYTHON_CHECK_FIELDS=1"]
+    private = ["unshare", "--mount", "sh", "-c", script, "sh"]
+    return isolated(*variables, *private, interpreter("ros"), *arguments)
 
 
 def habitat_settings(folder, real):

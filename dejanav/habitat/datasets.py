@@ -46,7 +46,7 @@ class _Goal(_Entry):
 class _Episode(_Entry):
     episode_id: str
     scene_id: str = Field(min_length=1)
-    scene_dataset_config: str = "default"
+    scene_dataset_config: str | None = None
     start_position: Vector
     start_rotation: tuple[float, float, float, float]
     object_category: str | None = None
@@ -154,7 +154,7 @@ def task_of(source: Source) -> Task:
     return Task(
         position=entry.start_position,
         rotation=entry.start_rotation,
-        scene_dataset=None if config in ("", "default") else relative(config),
+        scene_dataset=relative(config) if config and config != "default" else None,
         ends=_ends(entry, goals),
         success=SUCCESS["object" if entry.category else "point"],
         objects=[

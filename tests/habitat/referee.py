@@ -68,7 +68,7 @@ class Relay(habitat.Simulator):
             "gpu": JOB["gpu"],
             "sensors": ["color", "depth", "labels"],
             "sliding": config.habitat_sim_v0.allow_sliding,
-            "actions": dict(zip(ACTIONS[1:], [config.forward_step_size, turn, turn], strict=True)),
+            "actions": dict.fromkeys(ACTIONS[2:], turn) | {ACTIONS[1]: config.forward_step_size},
             "resolution": [depth.height, depth.width],
             "navmesh": {"agent_radius": agent.radius, "agent_height": agent.height},
             **{"radius": agent.radius, "height": agent.height, "hfov": depth.hfov},

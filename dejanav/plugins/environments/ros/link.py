@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from dejanav import InputError
@@ -9,6 +10,7 @@ from dejanav.plugins.environments.ros.settings import Topic
 
 try:
     import rclpy
+    from rclpy.exceptions import InvalidHandle
     from rclpy.executors import SingleThreadedExecutor
     from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
     from rclpy.signals import SignalHandlerOptions
@@ -120,7 +122,9 @@ class Link:
     def _spin(self) -> None:
         try:
             while not self._closing:
-                self._executor.spin_once(0.1)
+                # Another thread may just have destroyed a subscription that had a message waiting.
+                with suppress(InvalidHandle):
+                    self._executor.spin_once(0.1)
         except BaseException as error:
             self.failure = error
 
