@@ -17,6 +17,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 INTERFACES = ROOT / "tests" / "ros" / "interfaces"
+UV = "uv==0.14.0"
 ROS_PACKAGES = (
     *("rclpy[fastrtps]", "geometry-msgs", "nav-msgs", "sensor-msgs", "std-srvs"),
     *("visualization-msgs", "ament-cmake", "ament-cmake-include-directories"),
@@ -25,16 +26,21 @@ ROS_PACKAGES = (
 )
 
 
-def pip(home: Path, *arguments: str) -> None:
-    """Install into an environment."""
-    command = [str(home / "bin" / "python"), "-m", "pip", "install", "--quiet", "--no-compile"]
+def install(home: Path, *arguments: str) -> None:
+    """Install into an environment, with uv: pip takes minutes over these hundred wheels."""
+    python = str(home / "bin" / "python")
+    subprocess.run([python, "-m", "pip", "install", "--quiet", UV], check=True)
+    command = [str(home / "bin" / "uv"), "pip", "install", "--quiet", "--system-certs"]
+    command += ["--python", python]
     subprocess.run([*command, *arguments], cwd=ROOT, check=True)
 
 
 def ros(home: Path) -> None:
     """The wheels re-execute every Python start, which is why they are kept out of ``.venv``."""
     pins = ["-c", "constraints.txt", "-c", "tests/ros/constraints.txt"]
-    pip(home, *pins, "-e", ".", "pytest", "catkin-pkg", *(f"ros-{name}" for name in ROS_PACKAGES))
+    install(
+        home, *pins, "-e", ".", "pytest", "catkin-pkg", *(f"ros-{name}" for name in ROS_PACKAGES)
+    )
     compile_interfaces(home)
 
 
@@ -61,7 +67,7 @@ def compile_interfaces(home: Path) -> None:
 
 def habitat_lab(home: Path) -> None:
     """It pins numpy 1, and like most installs of it, it cannot import dejanav."""
-    pip(home, "-c", "tests/habitat/constraints.txt", "habitat-lab")
+    install(home, "-c", "tests/habitat/constraints.txt", "habitat-lab")
 
 
 def main(names: list[str]) -> None:
