@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from interpreters import ROOT
 
 from dejanav import (
     AreaGoal,
@@ -23,6 +24,7 @@ from dejanav import (
     Velocities,
     Velocity,
     Vocabulary,
+    load_pipeline,
     projection,
 )
 from dejanav.core.documents import read_yaml
@@ -228,3 +230,10 @@ def test_rviz_shows_the_topics_that_the_node_uses(cli, tmp_path):
             topic.reliability,
             topic.durability,
         ]
+
+
+@pytest.mark.parametrize("page", ["ros", "habitat"])
+def test_the_manuals_pipeline_loads(tmp_path, page):
+    text = (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8")
+    (file := tmp_path / "robot.yaml").write_text(text.split("```yaml")[1].split("```")[0])
+    assert load_pipeline(file).resolved["environment"]["use"] == page

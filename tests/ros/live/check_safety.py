@@ -105,7 +105,7 @@ def test_a_jam_is_felt_and_a_hung_plugin_stops_it(node, rover, tmp_path):
     assert rover.stopped_after(time.monotonic() + 0.1) < 0.5
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_signals(node, peer, rover, number):
     node.popen.send_signal(number)
     assert rover.stopped_after(time.monotonic()) < 0.5
