@@ -7,7 +7,10 @@ import click
 PATH = click.Path(path_type=Path)
 
 episodes = click.option(
-    "--episodes", type=PATH, metavar="FILE", help="JSON Lines, or a Habitat dataset. Default: 20 in generated houses."
+    "--episodes",
+    type=PATH,
+    metavar="FILE",
+    help="JSON Lines, or a Habitat dataset. Default: 20 in generated houses.",
 )
 out = click.option(
     "--out", type=PATH, required=True, metavar="DIR", help="A new folder, or one to resume."
