@@ -36,7 +36,7 @@ class Inbox:
 
     def __init__(self, link: Link, topics: Topics, keys: Iterable[str]) -> None:
         self._link, self._topics = link, topics
-        self.messages: dict[str, deque[Any]] = {key: deque(maxlen=12) for key in keys}
+        self.messages: dict[str, deque[Any]] = {key: deque(maxlen=24) for key in keys}
         #: When each topic last brought something new, by `clock`.
         self.heard: dict[str, float] = {}
         #: Why a topic's last message could not be used.

@@ -125,13 +125,17 @@ class Senses:
 
     def _match(self, lead: Any) -> Frame | None:
         inbox, stamp = self._inbox, stamp_of(lead)
-        if not inbox.messages["odom"] or inbox.stamp("odom") - stamp > MAX_LAG:
+        # Messages come in any order. Waiting for the odometry and the scan of this moment beats
+        # carrying older ones forward, which smears the map.
+        if not inbox.messages["odom"] or not -0.01 <= inbox.stamp("odom") - stamp <= MAX_LAG:
             return None
         messages = {}
         for key in self._keys:
             nearest = min(inbox.messages[key], key=lambda m: abs(stamp_of(m) - stamp), default=None)
             slop = SCAN_SLOP if key == "scan" else self._options.camera.slop
             if nearest is None or abs(stamp_of(nearest) - stamp) > slop + 1e-6:
+                return None
+            if inbox.stamp(key) < stamp - self._options.camera.slop - 1e-6:
                 return None
             messages[key] = nearest
         pose = inbox.pose_at(stamp)
