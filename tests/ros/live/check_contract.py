@@ -13,10 +13,11 @@ from dejanav import load_pipeline
     ("clause", "motion"),
     [*((clause, "continuous") for clause in CLAUSES), (collisions, "discrete")],
 )
-def test_contract(launch, stack, tmp_path, clause, motion):
+def test_contract(launch, peer, stack, tmp_path, clause, motion):
     room = write_room(tmp_path / "room.glb")
     camera = f"--set=environment.camera={json.dumps(CAMERA)}"
     launch("ros-sim", room, "--start", *START, camera, "--clock", "--lockstep")
+    assert peer.truth["pose"] == list(START)  # It may take long to come up.
     settings = {"use": "ros", "motion": motion, "sensors": ["laser", "depth", "color", "labels"]}
     settings["ros_args"] = ["-p", "use_sim_time:=true"]
     pipeline = stack.enter_context(closing(load_pipeline("frontier", {"environment": settings})))
