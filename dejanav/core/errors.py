@@ -32,8 +32,9 @@ class NavigationError(Exception):
 def suggest(name: object, known: Iterable[str]) -> str:
     """A sentence offering the valid name nearest to `name`, or all of them if none is near."""
     choices = sorted(known)
-    if near := difflib.get_close_matches(str(name).lower(), choices, n=1):
-        return f"Did you mean '{near[0]}'?"
+    by_lower = {choice.lower(): choice for choice in choices}
+    if near := difflib.get_close_matches(str(name).lower(), by_lower, n=1):
+        return f"Did you mean '{by_lower[near[0]]}'?"
     return f"Choose from: {', '.join(choices)}." if choices else "There are none."
 
 
