@@ -95,3 +95,15 @@ def test_someone_passing_close_by_is_no_reason_to_start_over(body):
     steps = lap(body, Noise(), ready(Slam(), body), block)
     assert "restarted" not in {estimate.status for *_, estimate in steps}
     assert steps[-1][0].distance(steps[-1][2].pose) < 0.05
+
+
+def test_one_bad_match_does_not_cost_exact_odometry_its_trust():
+    def twist(seen, robot):
+        if seen.time == 2:
+            return seen.model_copy(update={"ranges": np.roll(seen.ranges, 1)})
+        return seen
+
+    body = BODIES["laser"]
+    steps = lap(body, Noise(), ready(Slam(), body), twist)
+    assert steps[2][2].pose != steps[2][1]
+    assert steps[-1][2].pose == steps[-1][1]

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Set
+from dataclasses import replace
 
 import numpy as np
 from pydantic import Field
@@ -16,6 +17,8 @@ from dejanav.plugins.localization.scans import Scan, scan_of
 
 #: Odometry is taken as exact until scans disagree with it by this much, in meters and radians.
 EXACT = (0.006, 0.003)
+#: Within this many keyframes, odometry that keeps agreeing with the scans is trusted again.
+PROBATION = 40
 
 
 class Slam(Localization):
@@ -75,9 +78,12 @@ class Slam(Localization):
             return self._begin(observation, pose, scan).model_copy(update={"status": status})
         if status == "doubtful":
             return Estimate(pose=pose, status=status)
-        if self._exact:
+        was_exact = self._exact
+        if was_exact or len(self._frames) < PROBATION:
             self._judge_odometry(pose, fit)
-        if not self._exact:
+        if acquitted := self._exact and not was_exact:
+            pose = self._return_to_odometry(observation.odometry)
+        elif not self._exact:
             pose = fit.pose
 
         last, count = self._frames[-1], len(self._frames)
@@ -86,7 +92,9 @@ class Slam(Localization):
         travelled = last.travelled + max(Pose().distance(motion), abs(motion.yaw))
         self._frames.append(Keyframe(observation.time, pose, scan, travelled))
         self._odometry = observation.odometry
-        if self._exact or not self.options.close_loops or not self._close_loop():
+        self._readings.append(observation.odometry)
+        may_close = self.options.close_loops and not self._exact
+        if not (acquitted or (may_close and self._close_loop())):
             return Estimate(pose=pose)
         corrections = {frame.time: frame.pose for frame in self._frames}
         return Estimate(pose=self._frames[-1].pose, corrections=corrections)
@@ -94,6 +102,7 @@ class Slam(Localization):
     def _begin(self, observation: Observation, pose: Pose, scan: Scan) -> Estimate:
         self._frames.append(Keyframe(observation.time, pose, scan, 0.0))
         self._odometry = self._examined = observation.odometry
+        self._readings = [observation.odometry]
         return Estimate(pose=pose)
 
     def _can_skip(self, scan: Scan, pose: Pose) -> bool:
@@ -122,7 +131,20 @@ class Slam(Localization):
         size = max(Pose().distance(error) / EXACT[0], abs(error.yaw) / EXACT[1])
         self._disagreements.append(size > 1)
         blatant = size > 4 and fit.share > 0.4 and len(self._frames) < 4
-        self._exact = sum(self._disagreements) < 4 and not blatant
+        if self._exact:
+            self._exact = sum(self._disagreements) < 4 and not blatant
+        else:
+            self._exact = len(self._disagreements) == 6 and sum(self._disagreements) <= 1
+
+    def _return_to_odometry(self, odometry: Pose) -> Pose:
+        """One bad match had odometry distrusted. Put the keyframes back; return the pose now."""
+        for frame, reading in zip(self._frames, self._readings, strict=True):
+            frame.pose = self._origin.compose(reading)
+        self._edges = [
+            replace(edge, motion=self._frames[edge.start].pose.to(self._frames[edge.to].pose))
+            for edge in self._edges
+        ]
+        return self._origin.compose(odometry)
 
     def _close_loop(self) -> bool:
         """Whether the keyframes' poses were changed."""
