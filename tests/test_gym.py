@@ -29,7 +29,7 @@ def test_progress_and_success_are_rewarded(tmp_path):
     seen, _ = env.reset(seed=0)
     assert env.unwrapped.categories[seen["goal"]] == "oven"
     assert seen["labels"][75, 80] == seen["goal"]
-    assert [env.step(1)[1] for _ in range(3)] == pytest.approx([0.24, 0.24, 0.17], abs=0.03)
+    assert [env.step(1)[1] for _ in range(3)] == pytest.approx([0.24, 0.24, 0.2], abs=0.03)
     _, reward, terminated, _, info = env.step(0)
     assert (reward, terminated, info["outcome"]) == (pytest.approx(2.49), True, "success")
     env.reset()

@@ -15,7 +15,7 @@ from dejanav.experiments.suite import Suite
 from dejanav.experiments.tables import Table
 
 #: A house in which the first search is a long one. `docs/results.md` has averages over many.
-HOUSE, VISITS = "generated:4:8", 5
+HOUSE, VISITS = "generated:3:8", 5
 
 
 def run_demo(out: Path, progress: Progress | None = None) -> Table:

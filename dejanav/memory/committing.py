@@ -38,7 +38,8 @@ def commit_world(
         # Another process may have changed, joined or erased these models since they were read.
         found: dict[int, tuple[Pose, Match]] = {}
         for match in matches:
-            if match.weight >= STORE and (current := store.current(match.model)):
+            sound = match.weight >= STORE and match.evidence.outline > 0
+            if sound and (current := store.current(match.model)):
                 found.setdefault(current[0], (current[1], match))
         if not found:
             return store.save(abstract(world), store.draft_of(receipt))

@@ -37,15 +37,19 @@ class Evidence:
     landmarks: float | None
 
     @property
+    def outline(self) -> float:
+        """The outline's part of the weight. Below zero, merging would damage the stored map."""
+        return FOR * self.agreeing - AGAINST * self.conflicting
+
+    @property
     def weight(self) -> float:
         """Above zero for the same place, and the higher the surer.
 
         Bare walls fit in many flats, so where there are objects, outline counts only so far.
         """
-        outline = FOR * self.agreeing - AGAINST * self.conflicting
         if self.landmarks is None:
-            return outline - 6.0
-        support = min(outline, 3.0 + 2.0 * max(self.matched - self.missing, 0))
+            return self.outline - 6.0
+        support = min(self.outline, 3.0 + 2.0 * max(self.matched - self.missing, 0))
         return support + self.landmarks - 4.0
 
 

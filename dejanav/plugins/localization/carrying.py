@@ -32,10 +32,11 @@ class CarryWatch:
         """Take in a new scan and its best fit to the recent keyframes."""
         if fit.share > 0.6 and fit.inliers > 10 and not self._contradictions:
             return "tracking"
-        count = max(contradictions(scan, fit.pose, frame) for frame in recent[::-1][:10:2])
+        witnesses = recent if self._contradictions else recent[::-1][:10:2]
+        count = max(contradictions(scan, fit.pose, frame) for frame in witnesses)
         if self._contradictions and fit.inliers > max(2 * count, 15):
             self._contradictions = []
-        elif self._contradictions or count > max(1.5 * fit.inliers, 20):
+        elif self._contradictions or count > 10 + 1.5 * fit.inliers:
             self._contradictions.append(count)
         if len(self._contradictions) < VERDICT_AFTER:
             return self.status
