@@ -114,7 +114,7 @@ def test_the_scene_graph(visit, stored):
 
 
 def test_a_bridging_episode_joins_two_models(visit, stored):
-    house = home(SOFA)
+    house = home(SOFA, piece("floor_lamp", 8.4, 0.4), piece("trash_can", 11.6, 2))
     assert [
         visit(house, start, overrides=["max_steps=11"])["model"] for start in (WEST, (10, 2, 0))
     ] == [1, 2]
@@ -243,13 +243,16 @@ class Carrier(Sim):
 def test_a_robot_that_is_carried_off_finds_itself_again(visit, stored, tmp_path, noise):
     (tmp_path / "carrier.py").write_text(CARRIER)
     visit(home(SOFA), CENTER)
-    walls = stored("world", 1).grid.occupied.sum()
+    before = stored("world", 1).grid
     overrides = {"environment": {"use": f"{tmp_path}/carrier.py:Carrier", "noise": noise}}
     result = visit(home(SOFA), (7, 1.5, 2), "oven", overrides=overrides)
     assert (result["success"], result["model"]) == (True, 1)
     assert 22 < result["relocalized_at"] < 60
     assert [model.episodes for model in stored("models")] == [2]
-    assert stored("world", 1).grid.occupied.sum() < 1.2 * walls
+    after = stored("world", 1).grid
+    gaps = before.sample(before.clearance, after.points(np.argwhere(after.walls)), outside=0)
+    assert (gaps > 0.3).mean() < 0.02, "no wall is stored where there was none"
+    assert np.abs(after.corners - before.corners).max() < 0.4
 
 
 def test_noisy_revisits_neither_smear_the_model_nor_grow_the_store(visit, stored, tmp_path):
