@@ -118,7 +118,7 @@ def test_a_bridging_episode_joins_two_models(visit, stored):
     assert [
         visit(house, start, overrides=["max_steps=11"])["model"] for start in (WEST, (10, 2, 0))
     ] == [1, 2]
-    assert visit(house, EAST, [1.5, 3])["model"] == 1
+    assert visit(house, EAST, "oven")["model"] == 1
     assert [(model.id, model.episodes) for model in stored("models")] == [(1, 3)]
     assert len(stored("where", "bed")) == 1
 
