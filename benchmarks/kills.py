@@ -5,6 +5,7 @@ python benchmarks/kills.py [OUT]
 Most moments of a run touch no file, so every other kill is timed to fall into a write.
 """
 
+import contextlib
 import itertools
 import json
 import multiprocessing
@@ -19,8 +20,16 @@ import dejanav
 def keep_visiting(episodes, out, store):
     for lap in itertools.count():
         dejanav.run(
-            "default", episodes, out=f"{out}-{lap}", store=store, overrides=["max_steps=14"]
+            "default", episodes, out=f"{out}-{lap}", store=store, overrides=["max_steps=11"]
         )
+
+
+def wait_for(path, process):
+    while process.is_alive():
+        with contextlib.suppress(FileNotFoundError):
+            if path.stat().st_size:
+                return
+        time.sleep(0.001)
 
 
 def kill_often(folder, kills, seed=0):
@@ -31,13 +40,15 @@ def kill_often(folder, kills, seed=0):
     journal, torn = store / "memory.sqlite-journal", 0
     for kill in range(kills):
         # Forked, so that it starts with everything imported and compiled.
-        arguments = (rng.sample(episodes, 6), folder / f"run-{kill}", store)
+        arguments = (rng.sample(episodes, 4), folder / f"run-{kill}", store)
         process = multiprocessing.get_context("fork").Process(target=keep_visiting, args=arguments)
         process.start()
-        time.sleep(rng.uniform(0.1, 0.7))
-        while kill % 2 and process.is_alive() and not (journal.exists() and journal.stat().st_size):
-            time.sleep(0.0005)
-        time.sleep(rng.uniform(0, 0.005))
+        # Paced by the process itself, so that every round has a finished episode to lose.
+        began, results = time.monotonic(), folder / f"run-{kill}-0/episodes.jsonl"
+        wait_for(results, process)
+        if kill % 2:
+            wait_for(journal, process)
+        time.sleep(rng.uniform(0, 0.005 if kill % 2 else (time.monotonic() - began) / 2))
         assert process.is_alive()
         process.kill()
         process.join()

@@ -132,7 +132,7 @@ def test_kills_lose_no_finished_episode(tmp_path):
     script = "import kills, pathlib, sys; print(*kills.kill_often(pathlib.Path(sys.argv[1]), 8))"
     benchmarks = Path(__file__).parent.parent / "benchmarks"
     output = subprocess.check_output([sys.executable, "-c", script, tmp_path], cwd=benchmarks)
-    assert int(output.split()[0]) >= 4
+    assert int(output.split()[0]) >= 4 + 8
 
 
 def test_a_full_disk_loses_nothing_and_leaves_nothing_half_merged(
