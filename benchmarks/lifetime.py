@@ -40,7 +40,7 @@ def houses(out):
 
 def priors(out):
     """First visits to other houses, steered by what the 200 taught, and not."""
-    episodes = dejanav.draw_episodes([f"generated:{seed}:10" for seed in range(2000, 2020)], 2)
+    episodes = dejanav.draw_episodes([f"generated:{seed}:10" for seed in range(2000, 2020)], 3)
     tables = dejanav.compare(
         ["default"],
         episodes,
