@@ -31,7 +31,8 @@ def install(home: Path, *arguments: str) -> None:
     python = str(home / "bin" / "python")
     subprocess.run([python, "-m", "pip", "install", "--quiet", UV], check=True)
     command = [str(home / "bin" / "uv"), "pip", "install", "--quiet", "--system-certs"]
-    command += ["--python", python]
+    # With links, correcting a wheel's file would also change it in uv's cache.
+    command += ["--python", python, "--link-mode", "copy"]
     subprocess.run([*command, *arguments], cwd=ROOT, check=True)
 
 
@@ -51,7 +52,7 @@ def compile_interfaces(home: Path) -> None:
         text = re.sub(
             r"/opt/python/[^/]+/include/[^;\"]+", sysconfig.get_path("include"), file.read_text()
         )
-        file.write_text(re.sub(r"/opt/python/[^/]+/lib/", f"{home}/lib/", text))
+        file.write_text(re.sub(r"[^;\"]+(?=/lib/python[\d.]+/site-packages/)", str(home), text))
     variables = os.environ | {"AMENT_PREFIX_PATH": str(home), "CMAKE_PREFIX_PATH": str(home)}
     settings = [f"-DCMAKE_INSTALL_PREFIX={home}", f"-DPython3_EXECUTABLE={home}/bin/python"]
     for package in sorted(INTERFACES.iterdir()):
