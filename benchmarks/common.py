@@ -6,6 +6,10 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
+import dejanav
+from dejanav.experiments.analysis import Analysis, Arm
+
+WORKERS = int(os.environ.get("WORKERS", 1))
 SHARED = Path(os.environ.get("DEJANAV_SHARED", Path(__file__).resolve().parents[2] / "shared"))
 
 
@@ -18,3 +22,42 @@ def scratch():
     else:
         with tempfile.TemporaryDirectory() as folder:
             yield Path(folder)
+
+
+def first_houses(name, count):
+    """The episodes of a benchmark file that take place in its first few houses."""
+    episodes = dejanav.read_episodes(SHARED / f"episodes/{name}.jsonl")
+    sites = list(dict.fromkeys(episode.site for episode in episodes))[:count]
+    return [episode for episode in episodes if episode.site in sites]
+
+
+def tabulate(out, episodes, arms, tables=("results", "differences", "outcomes")):
+    """Run each arm, given as a pipeline and its overrides, with no memory; print the tables.
+
+    An arm that has been run into `out` under its name is not run again.
+    """
+    runs = {
+        name: dejanav.run(
+            pipeline, episodes, out=out / name, overrides=overrides, memory="off", workers=WORKERS
+        )
+        for name, (pipeline, *overrides) in arms.items()
+    }
+    print_tables(runs, tables)
+
+
+def print_tables(runs, tables=("results", "differences", "outcomes")):
+    """Means, and paired differences from the first run, with intervals over houses."""
+    played = next(iter(runs.values())).played
+    for table in Analysis(played, [Arm(name, [run]) for name, run in runs.items()]).tables():
+        if table.name in tables:
+            print(table.markdown(), flush=True)
+
+
+def run_parts(parts):
+    """Call the functions named on the command line after OUT, or else all, with that folder."""
+    by_name = {part.__name__: part for part in parts}
+    if not sys.argv[1:] or not set(sys.argv[2:]) <= set(by_name):
+        sys.exit(f"usage: python {sys.argv[0]} OUT [{'] ['.join(by_name)}]")
+    for name in sys.argv[2:] or by_name:
+        by_name[name](Path(sys.argv[1]))
+        sys.stdout.flush()

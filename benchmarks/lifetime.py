@@ -14,6 +14,7 @@ from pathlib import Path
 
 import networkx as nx
 import numpy as np
+from common import run_parts
 
 import dejanav
 from dejanav import AbstractModel, Grid, Store
@@ -130,6 +131,7 @@ def look_up(out):
 
 
 if __name__ == "__main__":
-    for name in sys.argv[2:] or ("houses", "priors", "visits", "places"):
-        globals()[name](Path(sys.argv[1]))
-        sys.stdout.flush()
+    if sys.argv[2:] == ["look_up"]:
+        look_up(Path(sys.argv[1]))
+    else:
+        run_parts([houses, priors, visits, places])

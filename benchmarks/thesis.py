@@ -1,47 +1,55 @@
 """The comparison tables of Premi's thesis, remade on the benchmark episodes.
 
-python benchmarks/thesis.py [OUT]
+python benchmarks/thesis.py OUT [planners] [explorers] [point_goals] [map_building]
 
-Each table's folder also gets CSV files, paired differences and a report.
+The first two compare classical parts; the others, the classical stack and the learned ones.
 """
 
-import os
+from common import SHARED, run_parts, tabulate
 
-from common import SHARED, scratch
+NOISE = "environment.noise=locobot"
+#: Neither task needs objects.
+BY_DEPTH = ("perception=none", "environment.sensors=[depth]")
+CLASSICAL = ("frontier", *BY_DEPTH)
+MAP_TABLES = ("results", "differences", "metrics", "metric_differences", "coverage", "outcomes")
 
-import dejanav
 
-NOISE = "environment: {noise: locobot}\n"
-ARMS = {
-    "pointnav": {
-        "fmm": "",
-        "astar": "navigation: astar",
-        "dijkstra": "navigation: dijkstra",
-        "fmm-noisy": NOISE,
-        "fmm-noisy-odometry": NOISE + "localization: odometry",
-    },
-    "explore": {
-        "frontier": "",
-        "random": "exploration: {choice: random}",
-        "next-best-view": "exploration: {choice: next-best-view}",
-        "bayesian": "exploration: bayesian",
-        "poi": "exploration: poi",
-        "frontier-noisy": NOISE,
-    },
-}
+def planners(out):
+    arms = {
+        "classical": CLASSICAL,
+        "astar": (*CLASSICAL, "navigation=astar"),
+        "dijkstra": (*CLASSICAL, "navigation=dijkstra"),
+        "classical-noisy": (*CLASSICAL, NOISE),
+        "odometry-noisy": (*CLASSICAL, NOISE, "localization=odometry"),
+    }
+    tabulate(out / "pointnav", SHARED / "episodes/pointnav.jsonl", arms)
+
+
+def explorers(out):
+    arms = {
+        "classical": CLASSICAL,
+        "random": (*CLASSICAL, "exploration.choice=random"),
+        "next-best-view": (*CLASSICAL, "exploration.choice=next-best-view"),
+        "bayesian": (*CLASSICAL, "exploration=bayesian"),
+        "poi": (*CLASSICAL, "exploration=poi"),
+        "classical-noisy": (*CLASSICAL, NOISE),
+    }
+    tabulate(out / "explore", SHARED / "episodes/explore.jsonl", arms, MAP_TABLES)
+
+
+def _against_learned(out, episodes, *tables):
+    stacks = {"classical": CLASSICAL} | {m: (m, *BY_DEPTH) for m in ("ans", "occant", "gdae")}
+    tabulate(out, episodes, stacks, *tables)
+    tabulate(out, episodes, {f"{n}-noisy": (*arm, NOISE) for n, arm in stacks.items()}, *tables)
+
+
+def point_goals(out):
+    _against_learned(out / "pointnav", SHARED / "episodes/pointnav.jsonl")
+
+
+def map_building(out):
+    _against_learned(out / "explore", SHARED / "episodes/explore.jsonl", MAP_TABLES)
+
 
 if __name__ == "__main__":
-    with scratch() as out:
-        for task, arms in ARMS.items():
-            for name, settings in arms.items():
-                (out / f"{name}.yaml").write_text(f"extends: frontier\n{settings}\n")
-            tables = dejanav.compare(
-                [out / f"{name}.yaml" for name in arms],
-                SHARED / f"episodes/{task}.jsonl",
-                out=out / task,
-                # Neither task needs objects.
-                overrides=["perception=none", "environment.sensors=[depth]"],
-                workers=int(os.environ.get("WORKERS", 1)),
-            ).tables
-            for name in ("results", "differences", "metrics", "coverage", "outcomes"):
-                print(tables[name].markdown(), flush=True)
+    run_parts([planners, explorers, point_goals, map_building])

@@ -45,3 +45,10 @@ def kernel(function: _Function) -> _Function:
     import numba
 
     return cast(_Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+def inlined(function: _Function) -> _Function:
+    """A small part of kernels, compiled into each that calls it. It must be in their file."""
+    import numba
+
+    return cast(_Function, numba.njit(forceinline=True, error_model="numpy")(function))

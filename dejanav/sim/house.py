@@ -1,5 +1,7 @@
 """A house as rooms, walls and pieces of furniture, and the scene made from it."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +11,7 @@ from dejanav.core.arrays import Floats
 from dejanav.core.episode import Point, Region
 from dejanav.core.geometry import Pose
 from dejanav.sim.furniture import model_of
+from dejanav.sim.meshes import Mesh
 from dejanav.sim.scene import Scene, SceneBuilder, upright_quads
 
 # All houses share these colors, so that no house gives itself away by its paint.
@@ -55,6 +58,19 @@ class Piece:
 
 
 @dataclass(frozen=True)
+class Style:
+    """How floors (by room type), walls and furniture (in the unit box) look. By default, plain."""
+
+    floor: Callable[[Floats, str], Mesh] = lambda triangles, room: Mesh.painted(
+        triangles, FLOOR_COLORS.get(room, WOOD_FLOOR)
+    )
+    wall: Callable[[Floats], Mesh] = lambda triangles: Mesh.painted(triangles, WALL_COLOR)
+    furniture: Callable[[Piece], list[Mesh]] = lambda piece: [
+        Mesh.painted(*model_of(piece.category))
+    ]
+
+
+@dataclass(frozen=True)
 class House:
     """One floor of a building."""
 
@@ -62,22 +78,23 @@ class House:
     walls: tuple[Wall, ...]
     furniture: tuple[Piece, ...]
 
-    def scene(self) -> Scene:
+    def scene(self, style: Style | None = None) -> Scene:
         """The house in triangles."""
-        builder = SceneBuilder()
+        builder, style = SceneBuilder(), style or Style()
         ceiling = max((wall.height for wall in self.walls), default=2.6)
         for room in self.rooms:
             floor = _triangulate(room.outline)
-            builder.add(floor, FLOOR_COLORS.get(room.name, WOOD_FLOOR), "floor")
-            builder.add(floor + np.array([0, 0, ceiling]), CEILING_COLOR, "ceiling")
+            builder.add(style.floor(floor, room.name), "floor")
+            builder.add(Mesh.painted(floor + np.array([0, 0, ceiling]), CEILING_COLOR), "ceiling")
             builder.rooms.append(room)
         for wall in self.walls:
-            builder.add(_wall_triangles(wall), WALL_COLOR, "wall")
+            builder.add(style.wall(_wall_triangles(wall)), "wall")
         for piece in self.furniture:
-            triangles, colors = model_of(piece.category)
-            width, depth, height = piece.size
-            placed = piece.pose.apply(triangles * (depth, width, height) + (0, 0, piece.bottom))
-            builder.add(placed, colors, piece.category)
+            (width, depth, height), (x, y, yaw) = piece.size, piece.pose
+            turn = [[math.cos(yaw), -math.sin(yaw), 0], [math.sin(yaw), math.cos(yaw), 0], [0, 0, 1]]
+            matrix = np.multiply(turn, (depth, width, height))
+            for mesh in style.furniture(piece):
+                builder.add(mesh.transformed(matrix, (x, y, piece.bottom)), piece.category)
             outline = tuple((x, y) for x, y in piece.footprint.tolist())
             builder.objects.append(Region(name=piece.category, outline=outline))
         return builder.build()

@@ -1,4 +1,4 @@
-"""A static 3D scene: labelled, colored triangles with z up and the floor at z = 0."""
+"""A static 3D scene: labelled triangles with z up and the floor at z = 0."""
 
 from dataclasses import dataclass
 
@@ -8,16 +8,31 @@ from numpy.typing import ArrayLike, NDArray
 from dejanav.core.arrays import Floats
 from dejanav.core.episode import Region
 from dejanav.core.errors import InputError
+from dejanav.sim.meshes import Mesh, Picture
 
 MAX_TRIANGLES = 5_000_000
 #: The largest floor, in square meters of bounding box.
 MAX_AREA = 40_000
 #: Triangles are culled in runs of this many.
-CHUNK = 48
+CHUNK = 32
 #: Walls are what the "wall" triangles cut from a level plane this high.
 WALL_LEVEL = 1.0
 
-_LIGHT = np.array([0.35, 0.55, 0.76])
+_LIGHT = np.array([0.35, 0.55, 0.76], dtype=np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Skin:
+    """What varies across the triangles of a scene."""
+
+    #: By triangle and corner: u, v and the light that falls there.
+    corners: Floats
+    #: By triangle: its RGB tint, and the number of its texture.
+    tints: NDArray[np.uint8]
+    textures: NDArray[np.int32]
+    #: The pixels of all textures; and for each texture its first pixel, width and height.
+    texels: NDArray[np.uint8]
+    layout: NDArray[np.int64]
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +40,9 @@ class Scene:
     """Build one with `SceneBuilder`."""
 
     triangles: Floats
+    #: Each triangle's color at its middle. Without a `skin`, that is its color all over.
     colors: NDArray[np.uint8]
+    skin: Skin | None
     #: Each triangle's index into `names`.
     labels: NDArray[np.uint16]
     names: tuple[str, ...]
@@ -43,42 +60,41 @@ class SceneBuilder:
     def __init__(self) -> None:
         self.objects: list[Region] = []
         self.rooms: list[Region] = []
-        self._pieces: list[tuple[Floats, Floats, str]] = []
+        self._pieces: list[tuple[Mesh, str]] = []
 
-    def add(self, triangles: Floats, colors: ArrayLike, category: str) -> None:
-        """Add N×3×3 triangles, with one RGB color (0 to 255) for all or for each."""
-        tints = np.broadcast_to(np.asarray(colors, dtype=np.float64), (len(triangles), 3))
-        self._pieces.append((triangles, tints, category))
+    def add(self, mesh: Mesh, category: str) -> None:
+        """Add a piece. Triangles that are neighbors in it should be neighbors in space."""
+        self._pieces.append((mesh, category))
 
     def build(self) -> Scene:
         """The scene, lit by one fixed light."""
-        counts = [len(piece[0]) for piece in self._pieces]
+        meshes = [mesh for mesh, _ in self._pieces]
+        counts = [len(mesh.triangles) for mesh in meshes]
         if not 0 < sum(counts) <= MAX_TRIANGLES:
             raise InputError(f"has {sum(counts)} triangles; the limit is 1 to {MAX_TRIANGLES}")
-        triangles = np.concatenate([piece[0] for piece in self._pieces])
-        if not np.isfinite(triangles).all():
+        triangles = np.concatenate([mesh.triangles for mesh in meshes], dtype=np.float32)
+        starts = np.arange(0, len(triangles), CHUNK) * 3
+        low, high = (
+            pick.reduceat(triangles.reshape(-1, 3), starts) for pick in (np.minimum, np.maximum)
+        )
+        if not np.isfinite([low, high]).all():
             raise InputError("has coordinates that are not finite")
-        width, depth, _ = np.ptp(triangles, axis=(0, 1))
+        width, depth, _ = (high.max(axis=0) - low.min(axis=0)).tolist()
         if (width + 1) * (depth + 1) > MAX_AREA:
             raise InputError(
                 f"is {width:.0f} m by {depth:.0f} m, over the limit of {MAX_AREA} m²; "
                 "are its units meters?"
             )
-        names = tuple(sorted({piece[2] for piece in self._pieces}))
-        labels = np.repeat([names.index(piece[2]) for piece in self._pieces], counts)
-
-        normals = np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0])
-        normals /= np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-12)
-        light = 0.58 + 0.5 * np.abs(normals @ _LIGHT)
-        colors = np.concatenate([piece[1] for piece in self._pieces]) * light[:, None]
-
-        starts = np.arange(0, len(triangles), CHUNK)
-        low = np.minimum.reduceat(triangles.min(axis=1), starts)
-        high = np.maximum.reduceat(triangles.max(axis=1), starts)
+        names = tuple(sorted({category for _, category in self._pieces}))
+        labels = np.repeat([names.index(category) for _, category in self._pieces], counts)
         is_wall = np.array([name == "wall" for name in names])[labels]
+
+        light = 0.58 + 0.5 * np.abs(np.concatenate([mesh.facing(_LIGHT) for mesh in meshes]))
+        colors = np.concatenate([mesh.middle_colors() for mesh in meshes]) * light[:, :1]
         return Scene(
-            triangles=triangles.astype(np.float32),
+            triangles=triangles,
             colors=colors.clip(0, 255).astype(np.uint8),
+            skin=_skin(meshes, light) if any(mesh.picture is not None for mesh in meshes) else None,
             labels=labels.astype(np.uint16),
             names=names,
             chunks=np.stack([(low + high) / 2, (high - low) / 2], axis=1),
@@ -86,6 +102,30 @@ class SceneBuilder:
             rooms=tuple(self.rooms),
             walls=section(triangles[is_wall], WALL_LEVEL),
         )
+
+
+def _skin(meshes: list[Mesh], light: Floats) -> Skin:
+    pictures: list[Picture] = [np.full((1, 1, 3), 255, dtype=np.uint8)]
+    numbers = {id(None): 0}
+    corners, done = np.zeros((len(light), 3, 3), dtype=np.float32), 0
+    corners[..., 2] = light
+    for mesh in meshes:
+        if mesh.picture is not None:
+            corners[done : done + len(mesh.triangles), :, :2] = mesh.uv
+            if numbers.setdefault(id(mesh.picture), len(pictures)) == len(pictures):
+                pictures.append(mesh.picture)
+        done += len(mesh.triangles)
+    sizes = np.array([picture.shape[1::-1] for picture in pictures])
+    return Skin(
+        corners=corners,
+        tints=np.concatenate([mesh.tints for mesh in meshes]),
+        textures=np.repeat(
+            np.array([numbers[id(mesh.picture)] for mesh in meshes], dtype=np.int32),
+            [len(mesh.triangles) for mesh in meshes],
+        ),
+        texels=np.concatenate([picture.reshape(-1, 3) for picture in pictures]),
+        layout=np.column_stack([np.cumsum(sizes.prod(axis=1)) - sizes.prod(axis=1), sizes]),
+    )
 
 
 def section(triangles: Floats, level: float) -> Floats:

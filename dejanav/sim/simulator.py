@@ -16,14 +16,18 @@ from dejanav.sim.ground import Ground
 from dejanav.sim.noise import Noise
 from dejanav.sim.rays import fan
 from dejanav.sim.render import Frame
+from dejanav.sim.scene import Scene
 from dejanav.sim.truth import SimTruth
 
 
 class Simulator:
-    """One episode. A motion that would touch anything does not move the robot at all."""
+    """One episode. A motion that would touch anything does not move the robot at all.
+
+    The camera sees `looks`, if that is given, in place of the ground's own scene.
+    """
 
     def __init__(
-        self, ground: Ground, start: Pose, sensors: Set[str], noise: Noise, vocabulary: Vocabulary
+        self, ground: Ground, start: Pose, sensors: Set[str], noise: Noise, vocabulary: Vocabulary, looks: Scene | None = None,
     ) -> None:
         where = f"the start ({start.x:g}, {start.y:g})"
         if not ground.has_floor(start):
@@ -32,7 +36,7 @@ class Simulator:
             raise InputError(f"{where} is inside or too close to a wall or furniture")
         self.truth = SimTruth(ground, start._replace(yaw=wrap(start.yaw)), vocabulary)
         self._ground, self._body = ground, ground.body
-        self._sensors, self._noise = sensors, noise
+        self._sensors, self._noise, self._looks = sensors, noise, looks or ground.scene
         self._odometry, self._velocity = Pose(), Velocity()
         self._steps, self._collided = 0, False
 
@@ -59,7 +63,7 @@ class Simulator:
         pose, camera, laser = self.truth.pose, self._body.camera, self._body.laser
         readings: dict[str, Any] = {}
         if camera:
-            frame = Frame(self._ground.scene, camera, pose)
+            frame = Frame(self._looks, camera, pose)
             if "color" in self._sensors:
                 readings["color"] = frame.color()
             if "labels" in self._sensors:

@@ -22,7 +22,8 @@ from dejanav import (
     Velocities,
     Vocabulary,
 )
-from dejanav.sim.loading import load_ground, scene_files
+from dejanav.sim.catalog import open_catalog
+from dejanav.sim.loading import is_house, load_furnished, load_ground, scene_files
 from dejanav.sim.noise import LocobotNoise, Noise, NoiseName
 from dejanav.sim.simulator import Simulator
 
@@ -44,6 +45,12 @@ class Sim(Environment):
         )
         steps: Steps = Field(Steps(), description="The size of a step and of a turn")
         velocities: Velocities = Field(Velocities(), description="Limits of continuous motion")
+        furniture: Literal["parts", "models"] = Field(
+            "parts", description="How houses look: built from parts, or with a library's models"
+        )
+        library: Path | None = Field(
+            None, description="A folder of Sweet Home 3D's .sh3f files. Default: Debian's"
+        )
 
     options: Options
 
@@ -71,7 +78,10 @@ class Sim(Environment):
         ground = load_ground(episode.scene, self.body)
         noise = LocobotNoise(rng) if self.options.noise == "locobot" else Noise()
         sensors = set(self.options.sensors)
-        self._simulator = Simulator(ground, Pose(*episode.start), sensors, noise, vocabulary)
+        looks = None
+        if self.options.furniture == "models" and is_house(episode.scene):
+            looks = load_furnished(episode.scene, open_catalog(self.options.library))
+        self._simulator = Simulator(ground, Pose(*episode.start), sensors, noise, vocabulary, looks)
         return self._simulator.observe()
 
     def step(self, motion: Motion) -> Observation:

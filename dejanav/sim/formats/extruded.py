@@ -8,6 +8,7 @@ from dejanav.core.arrays import Floats, Mask
 from dejanav.core.errors import InputError
 from dejanav.core.ros_map import read_map
 from dejanav.sim.house import WALL_COLOR, WOOD_FLOOR
+from dejanav.sim.meshes import Mesh
 from dejanav.sim.scene import Scene, SceneBuilder, upright_quads
 
 WALL_HEIGHT = 2.5
@@ -31,9 +32,9 @@ def read_map_scene(path: Path) -> Scene:
     strips = _runs(free)[:, [0, 1, 1, 0, 1, 0]] + np.outer([0, 0, 1, 0, 1, 1], [0, 1])
     floor = np.pad(strips, ((0, 0), (0, 0), (0, 1))).reshape(-1, 3, 3)
     builder = SceneBuilder()
-    builder.add(placed(floor), WOOD_FLOOR, "floor")
+    builder.add(Mesh.painted(placed(floor), WOOD_FLOOR), "floor")
     walls = upright_quads(np.concatenate([across, along]), 0, WALL_HEIGHT)
-    builder.add(placed(walls), WALL_COLOR, "wall")
+    builder.add(Mesh.painted(placed(walls), WALL_COLOR), "wall")
     return builder.build()
 
 

@@ -5,21 +5,19 @@ import json
 import re
 from collections import defaultdict
 from pathlib import Path
-from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
 import shapely
 
-from dejanav.core.arrays import Floats
 from dejanav.core.episode import Region
 from dejanav.core.errors import InputError
 from dejanav.core.files import MB, read_bytes, read_text
 from dejanav.core.vocabulary import STRUCTURE, Vocabulary
+from dejanav.sim.meshes import Z_UP, from_trimesh
 from dejanav.sim.scene import MAX_TRIANGLES, Scene, SceneBuilder
 
 MAX_BYTES = 1024 * MB
-_Z_UP = np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]])
 
 
 def gltf_files(path: Path) -> list[Path]:
@@ -54,16 +52,17 @@ def read_gltf(path: Path) -> Scene:
         depth += 1
     groups = defaultdict(list)
     for node, mesh in meshes.items():
-        vertices = trimesh.transform_points(mesh.vertices, graph[node][0]) @ _Z_UP.T
-        groups[lineages[node][depth]].append((vertices[mesh.faces], _face_colors(mesh)))
+        placing = Z_UP @ graph[node][0][:3]
+        placed = from_trimesh(mesh).transformed(placing[:, :3], placing[:, 3])
+        groups[lineages[node][depth]].append(placed)
 
     builder, vocabulary = SceneBuilder(), Vocabulary()
     for name, parts in groups.items():
         category = _category(name, vocabulary)
-        for triangles, colors in parts:
-            builder.add(triangles, colors, category)
+        for part in parts:
+            builder.add(part, category)
         if category and category not in STRUCTURE:
-            corners = np.concatenate([triangles[..., :2].reshape(-1, 2) for triangles, _ in parts])
+            corners = np.concatenate([part.triangles[..., :2].reshape(-1, 2) for part in parts])
             hull = shapely.linestrings(corners).convex_hull.simplify(0.01).buffer(1e-4, 1)
             builder.objects.append(Region(name=category, outline=tuple(hull.exterior.coords[:-1])))
     return builder.build()
@@ -74,17 +73,6 @@ def _category(node: str, vocabulary: Vocabulary) -> str:
     name = vocabulary(re.sub(r"[\s._-]*\d[\d\s._-]*$", "", node))
     last = name.rpartition("_")[2].removesuffix("s")
     return last if last in STRUCTURE else name
-
-
-def _face_colors(mesh: Any) -> Floats:
-    """One color per face: its texture at its middle, or else its material's or vertices' color."""
-    visual = mesh.visual
-    if visual.kind != "texture":
-        return np.asarray(visual.face_colors[:, :3], dtype=np.float64)
-    if visual.uv is not None and getattr(visual.material, "baseColorTexture", None) is not None:
-        colors = visual.material.to_color(visual.uv[mesh.faces].mean(axis=1) % 1)
-        return np.asarray(colors[:, :3], dtype=np.float64)
-    return np.asarray(visual.material.main_color[:3], dtype=np.float64)
 
 
 def _attachments(path: Path) -> dict[str, Path]:
