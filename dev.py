@@ -37,8 +37,12 @@ def main(arguments: list[str]) -> int:
     if sys.version_info < (3, 10):  # noqa: UP036
         sys.exit("dejanav needs Python 3.10 or newer.")
     if arguments[:1] == ["test"]:
-        install("test", "-e", ".[dev,bags,ray]", "-e", "examples/dejanav-wall-follower")
-        return subprocess.call([str(PYTHON), "-m", "pytest", "-n", "2", *arguments[1:]], cwd=ROOT)
+        install(
+            "test", "-e", ".[dev,bags,learn,ray,vision]", "-e", "examples/dejanav-wall-follower"
+        )
+        return subprocess.call(
+            [str(PYTHON), "-m", "pytest", "-n2", "--dist=loadgroup", *arguments[1:]], cwd=ROOT
+        )
     install("base", "-e", ".")
     return subprocess.call([str(PYTHON), "-m", "dejanav", *arguments])
 

@@ -5,7 +5,7 @@ python benchmarks/thesis.py OUT [planners] [explorers] [point_goals] [map_buildi
 The first two compare classical parts; the others, the classical stack and the learned ones.
 """
 
-from common import SHARED, run_parts, tabulate
+from common import SHARED, first_houses, run_parts, tabulate
 
 NOISE = "environment.noise=locobot"
 #: Neither task needs objects.
@@ -48,7 +48,8 @@ def point_goals(out):
 
 
 def map_building(out):
-    _against_learned(out / "explore", SHARED / "episodes/explore.jsonl", MAP_TABLES)
+    episodes = [episode for episode in first_houses("explore", 16) if episode.visit == 1]
+    _against_learned(out / "explore-once", episodes, MAP_TABLES)
 
 
 if __name__ == "__main__":

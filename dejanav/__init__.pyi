@@ -8,6 +8,8 @@ from .core.actions import Move as Move
 from .core.actions import Stop as Stop
 from .core.actions import Velocity as Velocity
 from .core.agent import Agent as Agent
+from .core.appearance import Embedding as Embedding
+from .core.appearance import Snapshot as Snapshot
 from .core.arrays import Floats as Floats
 from .core.arrays import Ints as Ints
 from .core.arrays import Mask as Mask
@@ -27,6 +29,7 @@ from .core.episode import Truth as Truth
 from .core.errors import Failure as Failure
 from .core.errors import InputError as InputError
 from .core.errors import NavigationError as NavigationError
+from .core.files import read_bytes as read_bytes
 from .core.frontiers import Frontier as Frontier
 from .core.frontiers import find_frontiers as find_frontiers
 from .core.frontiers import frontier_mask as frontier_mask
@@ -37,8 +40,10 @@ from .core.geometry import wrap as wrap
 from .core.goals import AreaGoal as AreaGoal
 from .core.goals import ExploreGoal as ExploreGoal
 from .core.goals import Goal as Goal
+from .core.goals import ImageGoal as ImageGoal
 from .core.goals import ObjectGoal as ObjectGoal
 from .core.goals import PointGoal as PointGoal
+from .core.grid import Clearances as Clearances
 from .core.grid import Grid as Grid
 from .core.grid import distance_within as distance_within
 from .core.hooks import Offer as Offer
@@ -54,6 +59,8 @@ from .core.interfaces import Metric as Metric
 from .core.interfaces import Navigation as Navigation
 from .core.interfaces import Perception as Perception
 from .core.interfaces import Task as Task
+from .core.looking import GONE as GONE
+from .core.looking import REJECTED as REJECTED
 from .core.looking import doubted as doubted
 from .core.looking import nearest_depths as nearest_depths
 from .core.looking import views_of as views_of
@@ -86,9 +93,11 @@ from .experiments.comparing import compare as compare
 from .experiments.drawing import draw_episodes as draw_episodes
 from .experiments.episodes import read_episodes as read_episodes
 from .experiments.episodes import write_episodes as write_episodes
+from .experiments.photos import photograph as photograph
 from .experiments.report.graphs import model_picture as model_picture
 from .experiments.running import run as run
 from .experiments.runs import RunResult as RunResult
+from .learning.training import train as train
 from .memory.exchange import export_models as export_models
 from .memory.exchange import import_models as import_models
 from .memory.model import AbstractModel as AbstractModel

@@ -12,6 +12,7 @@ from scipy import ndimage
 from scipy.spatial.distance import cdist
 
 from dejanav import (
+    Clearances,
     Failure,
     Grid,
     NavigationError,
@@ -145,3 +146,13 @@ def test_published_path_lengths(shared, planner):
         for *cells, length in scenarios[:: len(scenarios) // 3]:
             start, goal = np.reshape(cells, (2, 2)).astype(int)
             assert plan(cost, start, [goal], planner).cost == pytest.approx(length, abs=0.01)
+
+
+def test_clearance_kept_up_to_date_equals_clearance_from_scratch():
+    rng, clearances = np.random.default_rng(0), Clearances()
+    occupied = rng.random((90, 120)) < 0.002
+    for _ in range(40):
+        row, column = rng.integers(occupied.shape)
+        occupied[row : row + 4, column : column + 9] = rng.random() < 0.6
+        grids = [Grid.from_masks(~occupied, occupied, 0.05) for _ in range(2)]
+        assert np.array_equal(clearances.of(grids[0]).clearance, grids[1].clearance)

@@ -11,11 +11,12 @@ from dejanav import InputError
 from dejanav.core.host import Host, installed_host
 from dejanav.core.interfaces import KINDS
 
-# An environment that needs a robot or another simulator is checked beside its own tests.
+# What needs a robot, another simulator or a large model is checked beside its own tests.
 BUILT_IN = [
     (item.offer.kind, item.offer.name)
     for item in installed_host().installed
     if item.distribution == "dejanav"
+    and item.offer.extra != "vision"
     and (item.offer.kind != "environment" or item.offer.name == "sim")
 ]
 

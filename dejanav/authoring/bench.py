@@ -98,6 +98,11 @@ class Bench:
         if self.kind == "environment":
             episode = episode.model_copy(update={"task": "explore"})
         player, method = Player(pipeline, seed=0), ANSWERS[self.kind]
+        if agent := pipeline.end_to_end:
+            taken = [
+                e for e in (episode, *self.episodes) if agent.takes(player.task(e.task).goal(e))
+            ]
+            episode = next(iter(taken), episode)
         plugin = pipeline.metrics[0] if self.kind == "metric" else getattr(pipeline, self.kind)
         recording = Recording({}, [], [])
         original = getattr(plugin, method)

@@ -103,7 +103,9 @@ def compare(
 @click.argument("scenes", nargs=-1, required=True)
 @click.option("--out", type=options.PATH, required=True, metavar="FILE", help="A new file.")
 @click.option("--count", type=click.IntRange(1, 100_000), default=10, help="Episodes per scene.")
-@click.option("--task", default="object", help="object, point, area or explore.")
+@click.option(
+    "--task", default="object", help="object, point, area, explore; thing or place for photos."
+)
 @click.option("--goal", "goals", multiple=True, metavar="A,B", help="Categories or room types.")
 @click.option("--min-distance", type=click.FloatRange(0), default=2.0, help="To the goal, in m.")
 @click.option("--seed", type=click.IntRange(0), default=0)
@@ -111,11 +113,15 @@ def episodes(out: Path, goals: tuple[str, ...], task: str, **arguments: Any) -> 
     """Draw reachable episodes for scenes: files, or generated:SEED[:ROOMS]."""
     from dejanav.experiments.drawing import draw_episodes
     from dejanav.experiments.episodes import write_episodes
+    from dejanav.experiments.photos import PHOTO_TASKS, photograph
 
     if out.exists():
         raise InputError(f"{out}: already exists; choose another --out")
     names = [name for listed in goals for name in listed.split(",")]
-    drawn = draw_episodes(goals=names, task=task.lower(), **arguments)
+    task = task.lower()
+    drawn = draw_episodes(goals=names, task=PHOTO_TASKS.get(task, task), **arguments)
+    if task in PHOTO_TASKS:
+        drawn = photograph(drawn, out.with_name(f"{out.stem}-photos"), arguments["seed"])
     write_episodes(drawn, out)
     click.echo(f"Wrote {len(drawn)} episodes to {out}")
 

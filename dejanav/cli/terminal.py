@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import click
 from rich import box
@@ -42,3 +42,18 @@ def progress(what: str = "episodes") -> Iterator[Callable[[int, int], None]]:
             click.echo(f"{done}/{total} {what}", err=True)
 
     yield line
+
+
+@contextmanager
+def staged_progress() -> Iterator[Callable[[str, int, int], None]]:
+    """As `progress`, for one named stage after another."""
+    with ExitStack() as stack:
+        current: dict[str, Callable[[int, int], None]] = {}
+
+        def advance(stage: str, done: int, total: int) -> None:
+            if stage not in current:
+                stack.close()
+                current[stage] = stack.enter_context(progress(f"iterations of {stage}"))
+            current[stage](done, total)
+
+        yield advance

@@ -17,7 +17,8 @@ from dejanav.core.grid import Grid
 from dejanav.core.interfaces import Context, Exploration, Navigation, Stage
 from dejanav.core.observation import Estimate, Observation, Percept
 from dejanav.core.pipeline import Pipeline
-from dejanav.core.pursuit import Pursuit, pursue
+from dejanav.core.pursuits import pursue
+from dejanav.core.pursuits.base import Pursuit
 from dejanav.core.search import Search
 from dejanav.core.world import Recollection, Situation, Target, World
 
@@ -71,6 +72,8 @@ class Agent:
         """Take up another goal, keeping the map and the pose. A point is in the map's frame."""
         self._context = replace(self._context, goal=goal)
         self._reset(self._perception)
+        if self._memory:
+            self._memory.pursue(goal)
         self._begin_deciding()
 
     def sense(self, observation: Observation) -> Situation:
@@ -124,7 +127,8 @@ class Agent:
 
     def _begin_deciding(self) -> None:
         self._reset(self._exploration, self._navigation, self._end_to_end)
-        self._pursuit, self._search = pursue(self._context, self._waypoints), Search(self._context)
+        self._pursuit = pursue(self._context, self._perception, self._waypoints)
+        self._search = Search(self._context)
 
     def _reset(self, *stages: Stage | None) -> None:
         for stage, rng in zip(stages, self._context.rng.spawn(len(stages)), strict=True):
@@ -132,11 +136,12 @@ class Agent:
                 stage.reset(replace(self._context, rng=rng))
 
     def _in_our_words(self, percept: Percept) -> Percept:
-        detections = [
-            detection.model_copy(update={"category": self._vocabulary(detection.category)})
-            for detection in percept.detections
-        ]
-        return Percept(time=percept.time, detections=tuple(detections))
+        words, detections = self._vocabulary, []
+        for found in percept.detections:
+            others = {words(name): chance for name, chance in found.alternatives.items()}
+            names = {"category": words(found.category), "alternatives": others}
+            detections.append(found.model_copy(update=names))
+        return percept.model_copy(update={"detections": tuple(detections)})
 
     def _call(self, method: Callable[..., _Result], returns: Any, *arguments: object) -> _Result:
         """Call a plugin's method, timing it and checking the type of its answer."""

@@ -40,4 +40,8 @@ def approach_spots(grid: Grid, instance: Instance, reach: float) -> Floats:
     low, high = grid.cells(instance.bounds[:, :2] + [[-reach], [reach]])
     spots = grid.points(np.mgrid[low[0] : high[0] + 1, low[1] : high[1] + 1].reshape(2, -1).T)
     spots = spots[grid.sample(grid.clearance, spots, outside=np.inf) > 0.1]
-    return spots[within_reach(grid, instance, spots, reach)[0]]
+    beyond = np.maximum(
+        np.maximum(instance.bounds[0, :2] - spots, spots - instance.bounds[1, :2]), 0
+    )
+    spots = spots[np.hypot(*beyond.T) <= reach]
+    return np.asarray(spots[within_reach(grid, instance, spots, reach)[0]])

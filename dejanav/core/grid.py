@@ -133,6 +133,17 @@ class Grid(Record):
             resolution=self.resolution,
         )
 
+    def part(self, points: ArrayLike) -> "Grid":
+        """The box around some points, which must touch the grid. It shares this grid's arrays."""
+        cells = self.cells(points).reshape(-1, 2)
+        (top, left), (bottom, right) = cells.min(axis=0).clip(min=0), cells.max(axis=0) + 1
+        return Grid(
+            evidence=self.evidence[top:bottom, left:right],
+            height=self.height[top:bottom, left:right],
+            origin=self._corner(top, left),
+            resolution=self.resolution,
+        )
+
     def cropped(self) -> "Grid":
         """A copy without the unknown border."""
         rows = np.flatnonzero(self.evidence.any(axis=1))
@@ -177,6 +188,36 @@ class Grid(Record):
     def _corner(self, row: int, column: int) -> tuple[float, float]:
         x, y = self.origin
         return round(x + column * self.resolution, 9), round(y + row * self.resolution, 9)
+
+
+class Clearances:
+    """Works out the `clearance` of a map that changes, only around where it has changed."""
+
+    def __init__(self) -> None:
+        self._last: Grid | None = None
+
+    def of(self, grid: Grid) -> Grid:
+        """The grid, with its clearance ready."""
+        last, self._last = self._last, grid
+        if last and (last.shape, last.origin) == (grid.shape, grid.origin):
+            changed, clearance = last.occupied != grid.occupied, last.clearance
+            if len(rows := np.flatnonzero(changed.any(axis=1))):
+                columns = np.flatnonzero(changed[rows[0] : rows[-1] + 1].any(axis=0))
+                reach = math.ceil(CLEARANCE_RANGE / grid.resolution)
+                # Cells within reach of a change depend on those within twice that.
+                inner, outer = (
+                    tuple(slice(max(v[0] - k, 0), v[-1] + k + 1) for v in (rows, columns))
+                    for k in (reach, 2 * reach)
+                )
+                clearance, fresh = clearance.copy(), np.empty_like(clearance)
+                fresh[outer] = distance_within(
+                    grid.occupied[outer], grid.resolution, CLEARANCE_RANGE
+                )
+                clearance[inner] = fresh[inner]
+            vars(grid)["clearance"] = clearance
+        # The evidence may be changed in place later, so what is derived from it is derived now.
+        _ = grid.occupied, grid.clearance
+        return grid
 
 
 def distance_within(mask: Mask, resolution: float, limit: float) -> Floats:

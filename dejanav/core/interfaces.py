@@ -1,8 +1,9 @@
 """The kinds of plugin. Subclass one, declare its options, and implement its abstract methods."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -10,12 +11,14 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, JsonValue
 
 from dejanav.core.actions import Action, Motion, Stop
+from dejanav.core.appearance import Snapshot
 from dejanav.core.body import Body
 from dejanav.core.episode import Episode, Trace, Truth
 from dejanav.core.errors import Failure
-from dejanav.core.goals import Goal
+from dejanav.core.goals import AreaGoal, Goal, ObjectGoal
+from dejanav.core.objects import Instance
 from dejanav.core.observation import Estimate, Observation, Percept
-from dejanav.core.vocabulary import Vocabulary
+from dejanav.core.vocabulary import ROOM_SIGNS, Vocabulary
 from dejanav.core.world import Recollection, Situation, Target, World
 
 
@@ -28,6 +31,15 @@ class Context:
     #: The plugin's own generator. Draw from nothing else, and runs repeat exactly.
     rng: np.random.Generator
     vocabulary: Vocabulary = field(default_factory=Vocabulary)
+
+    @cached_property
+    def wants(self) -> Callable[[str], bool]:
+        """Whether a category is the goal's, or marks the room that is the goal."""
+        goal, words = self.goal, self.vocabulary
+        names = (goal.category,) if isinstance(goal, ObjectGoal) else tuple[str, ...]()
+        if isinstance(goal, AreaGoal):
+            names = ROOM_SIGNS.get(words(goal.room), ())
+        return cache(lambda category: any(words.same(category, name) for name in names))
 
 
 class Plugin(ABC):
@@ -52,6 +64,9 @@ class Plugin(ABC):
     def gives(self) -> Set[str]:
         """What this plugin offers to later stages."""
         return frozenset()
+
+    def prepare(self) -> None:  # noqa: B027
+        """Load models and the like, or raise `InputError`. A run calls this before it begins."""
 
     def close(self) -> None:  # noqa: B027
         """Release files, processes and devices."""
@@ -109,6 +124,12 @@ class Perception(Stage):
     def detect(self, observation: Observation) -> Percept | None:
         """The detections in this frame or an earlier one; None if no new result is ready."""
 
+    def likeness(self, item: Instance | Snapshot) -> float:
+        """The chance that a mapped object or view is what the goal asks for."""
+        if isinstance(item, Snapshot):
+            return 0.0
+        return sum(share for name, share in item.shares.items() if self.context.wants(name))
+
 
 class Localization(Stage):
     """Tracks the robot's pose within an episode."""
@@ -150,6 +171,9 @@ class Memory(Stage):
     @abstractmethod
     def recall(self, observation: Observation, estimate: Estimate, world: World) -> Recollection:
         """Take in this step's map, and return it merged with whatever is recognized."""
+
+    def pursue(self, goal: Goal) -> None:
+        """The episode goes on with another goal."""
 
     def checkpoint(self, receipt: str) -> None:
         """Save the unfinished episode, if it can. Called after `reset`, and now and then."""
@@ -201,6 +225,10 @@ class EndToEnd(Stage):
     def act(self, situation: Situation) -> Action:
         """The next action."""
 
+    def takes(self, goal: Goal) -> bool:
+        """Whether it can pursue this kind of goal. A run with any other is refused."""
+        return True
+
 
 class Task(Plugin):
     """Gives meaning to the episodes whose `task` is its name."""
@@ -210,6 +238,10 @@ class Task(Plugin):
     @abstractmethod
     def goal(self, episode: Episode) -> Goal:
         """The episode's goal in the scene's frame, or `InputError` if it is malformed."""
+
+    def files(self, episode: Episode) -> list[Path]:
+        """The files that the goal is read from, to be sent to workers on other machines."""
+        return []
 
     def succeeded(self, trace: Trace) -> bool:
         """Whether the episode counts as a success."""

@@ -24,10 +24,10 @@ def march(cost: Floats, seeds: Ints, until: Ints | None = None, beyond: float = 
     return np.ascontiguousarray(total.reshape(padded.shape)[2:-2, 2:-2])
 
 
-def descend(total: Floats, start: Ints) -> Ints:
-    """The cells from `start` to a seed, down the steepest slope of `march`'s result."""
-    path = np.empty((4 * sum(total.shape), 2), dtype=np.int64)
-    while (length := _descend(total, int(start[0]), int(start[1]), path)) == len(path):
+def descend(total: Floats, start: Ints, most: int | None = None) -> Ints:
+    """The cells from `start` to a seed, or the first `most`, down the slope of `march`'s result."""
+    path = np.empty((most or 4 * sum(total.shape), 2), dtype=np.int64)
+    while (length := _descend(total, int(start[0]), int(start[1]), path)) == len(path) and not most:
         path = np.empty((4 * len(path), 2), dtype=np.int64)
     return path[:length]
 

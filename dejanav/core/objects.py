@@ -8,9 +8,15 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from dejanav.core.appearance import Embedding
 from dejanav.core.arrays import Floats, Record, shaped
 from dejanav.core.geometry import Pose
-from dejanav.core.points import covered, thin_points
+from dejanav.core.points import bounds_of, covered, thin_points
+
+#: The belief from which an object is taken to be there. One below it may be a rejected detection.
+PLAUSIBLE = 0.5
+#: Objects whose embeddings have this cosine may be one, whatever they were called.
+SAME_LOOK = 0.8
 
 
 class Instance(Record):
@@ -25,6 +31,7 @@ class Instance(Record):
     belief: float = Field(ge=0, le=1, description="The chance that it is really there")
     points: Annotated[Floats, shaped(np.float64, None, 4)]
     last_seen: float = Field(description="Observation time; negative for an earlier episode")
+    embedding: Embedding | None = None
 
     @cached_property
     def category(self) -> str:
@@ -32,9 +39,15 @@ class Instance(Record):
         return max(self.evidence, key=lambda name: (self.evidence[name], name))
 
     @cached_property
+    def shares(self) -> dict[str, float]:
+        """The categories that have a fair part of the evidence, and that part."""
+        total = max(sum(self.evidence.values()), 1e-9)
+        return {name: v / total for name, v in self.evidence.items() if v >= 0.1 * total}
+
+    @cached_property
     def bounds(self) -> Floats:
         """The least and the greatest x, y, z."""
-        return np.array([self.points[:, :3].min(axis=0), self.points[:, :3].max(axis=0)])
+        return bounds_of(self.points)
 
     @cached_property
     def _box(self) -> list[float]:
@@ -54,13 +67,45 @@ class Instance(Record):
 
     def replace(self, **changes: object) -> "Instance":
         """A copy with some fields changed."""
-        return Instance.model_validate({name: getattr(self, name) for name in _FIELDS} | changes)
+        copy = Instance.model_validate({name: getattr(self, name) for name in _FIELDS} | changes)
+        if "points" not in changes:
+            vars(copy).update({k: v for k, v in vars(self).items() if k in ("bounds", "_box")})
+        return copy
 
     def moved(self, pose: Pose) -> "Instance":
         """This instance, whose frame lies at `pose`, in the parent frame."""
         points = pose.apply(self.points)
         points[:, 3] = (points[:, 3] + pose.yaw) % math.tau
         return self.replace(points=points)
+
+    def distance(self, pose: Pose) -> float:
+        """How far `bounds` is from a pose, seen from above."""
+        left, bottom, right, top = self._box
+        x, y, _ = pose
+        return math.hypot(max(left - x, x - right, 0), max(bottom - y, y - top, 0))
+
+    def is_same(self, other: "Instance", gap: float) -> bool:
+        """Whether two sightings are of one object. A fallible detector may give it two names."""
+        if not self.touches(other, gap):
+            return False
+        named_alike = self.category == other.category
+        if named_alike and min(item.shares.get(item.category, 1) for item in (self, other)) > 0.75:
+            return True
+        if len(self.evidence) == len(other.evidence) == 1 and self.embedding is None:
+            unsure = min(self.belief, other.belief) < 0.99
+            return unsure and bool(np.abs(self.bounds - other.bounds).max() < 0.15)
+        (low, high), (other_low, other_high) = self.bounds[:, 2], other.bounds[:, 2]
+        common = min(high, other_high) - max(low, other_low) + 0.05
+        inside = [
+            min(covered(a.points, b.points, 0.7 * gap).mean(), common / (a.extent[2] + 0.05))
+            for a, b in ((self, other), (other, self))
+        ]
+        alike = self.shares.keys() & other.shares.keys() or (
+            self.embedding and self.embedding.cosine(other.embedding) >= SAME_LOOK
+        )
+        if named_alike:
+            return bool(max(inside) > 0.4)
+        return bool(min(inside) > 0.55 or (alike and max(inside) > 0.7 and min(inside) > 0.25))
 
     def touches(self, other: "Instance", gap: float) -> bool:
         """Whether the two come within `gap` of each other, seen from above."""
@@ -84,7 +129,15 @@ class Instance(Record):
             belief=max(self.belief, other.belief),
             points=thin_points(np.concatenate([self.points, other.points])),
             last_seen=max(self.last_seen, other.last_seen),
+            embedding=self._blended(other),
         )
+
+    def _blended(self, other: "Instance") -> Embedding | None:
+        ours, theirs = self.embedding, other.embedding
+        if not (ours and theirs and ours.comparable(theirs)):
+            return ours or theirs
+        mine, yours = (sum(item.evidence.values()) + 1e-6 for item in (self, other))
+        return Embedding.of(ours.space, mine * ours.vector + yours * theirs.vector)
 
 
 _FIELDS = tuple(Instance.model_fields)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from dejanav.core.appearance import Embedding
 from dejanav.core.arrays import Floats, Record, shaped
 from dejanav.core.geometry import Pose
 
@@ -40,6 +41,8 @@ class Detection(Record):
     category: str
     score: float = Field(ge=0, le=1, description="The chance that it is right")
     points: Annotated[Floats, shaped(np.float64, None, 3)]
+    alternatives: Mapping[str, float] = Field({}, description="The chances of other categories")
+    embedding: Embedding | None = None
 
 
 class Percept(Record):
@@ -47,6 +50,10 @@ class Percept(Record):
 
     time: float
     detections: tuple[Detection, ...] = ()
+    miss_rate: float = Field(
+        0.0, ge=0, le=1, description="The chance of overlooking an object in plain view"
+    )
+    place: Embedding | None = Field(None, description="What the whole frame looks like")
 
 
 class Estimate(Record):

@@ -123,6 +123,11 @@ class Pipeline:
         unmet = [need for need in sorted(needs) if not self.gives & set(need.split("|"))]
         return [need.replace("|", " or ") for need in unmet]
 
+    def prepare(self) -> None:
+        """Have every plugin load what it needs, or raise `InputError`."""
+        for plugin in self._plugins:
+            plugin.prepare()
+
     def close(self) -> None:
         """Close every plugin."""
         for plugin in reversed(self._plugins):

@@ -17,6 +17,13 @@ def thin_points(points: Floats) -> Floats:
     return points[keep]
 
 
+def bounds_of(points: Floats) -> Floats:
+    """The least and the greatest x, y, z."""
+    bounds = np.empty((2, 3))
+    _bounds(np.ascontiguousarray(points), bounds)
+    return bounds
+
+
 def covered(points: Floats, others: Floats, gap: float, alike: float = -2.0) -> Mask:
     """Which points have one of `others` within `gap`, seen from above.
 
@@ -38,6 +45,15 @@ def nearest(spots: Floats, points: Floats, ends: Ints) -> tuple[Ints, Floats, Fl
     table = np.column_stack([points[:, :2], np.cos(points[:, 3]), np.sin(points[:, 3])])
     _nearest(np.ascontiguousarray(spots[:, :2]), table, ends, index, distances)
     return index, distances[0], distances[1]
+
+
+@kernel
+def _bounds(points: Floats, bounds: Floats) -> None:
+    for axis in range(3):
+        low, high = np.inf, -np.inf
+        for k in range(len(points)):
+            low, high = min(low, points[k, axis]), max(high, points[k, axis])
+        bounds[0, axis], bounds[1, axis] = low, high
 
 
 @kernel

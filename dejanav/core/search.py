@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dejanav.core.goals import AreaGoal, ObjectGoal
+from dejanav.core.goals import ObjectGoal, Sought
 from dejanav.core.grid import Grid
 from dejanav.core.interfaces import Context
 from dejanav.core.world import Recollection, Situation, World
@@ -19,7 +19,7 @@ class Search:
         goal = context.goal
         self._same = context.vocabulary.same
         self._category = goal.category if isinstance(goal, ObjectGoal) else None
-        self._seeking = isinstance(goal, ObjectGoal | AreaGoal)
+        self._seeking = isinstance(goal, Sought)
         self._afresh = False
 
     def view(self, situation: Situation, own: World, recalled: Recollection | None) -> Situation:
@@ -37,7 +37,7 @@ class Search:
             origin=known.origin,
             resolution=known.resolution,
         )
-        world = situation.world.model_copy(update={"grid": own.grid.over(obstacles)})
+        world = situation.world.replace(grid=own.grid.over(obstacles))
         return situation.model_copy(update={"world": world})
 
     def widen(self, recalled: Recollection | None) -> bool:

@@ -6,10 +6,11 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from dejanav.core.appearance import Snapshot
 from dejanav.core.arrays import Floats, Mask, Record, shaped
 from dejanav.core.geometry import Pose
 from dejanav.core.grid import Grid
-from dejanav.core.objects import Instance
+from dejanav.core.objects import PLAUSIBLE, Instance
 from dejanav.core.observation import Observation, Percept
 from dejanav.core.points import nearest
 from dejanav.core.sight import in_sight
@@ -21,14 +22,25 @@ class World(Record):
 
     grid: Grid
     objects: tuple[Instance, ...] = ()
+    snapshots: tuple[Snapshot, ...] = ()
+    miss_rate: float = Field(0.0, description="That of the detector that found the objects")
     perceived_at: float | None = Field(None, description="The time of this step's percept, if any")
     affinities: Mapping[str, float] = Field(
         {}, description="By category and room type: the log of how much likelier it makes the goal"
     )
 
+    @property
+    def believed(self) -> tuple[Instance, ...]:
+        """The objects that are more likely there than not."""
+        return tuple(item for item in self.objects if item.belief >= PLAUSIBLE)
+
+    def replace(self, **changes: object) -> "World":
+        """A copy with some fields changed."""
+        return self.model_copy(update=changes)
+
     def promise(self, spots: Floats) -> Floats:
         """For each spot, the mean affinity of the objects in sight and of their room types."""
-        objects = [item for item in self.objects if item.category in self.affinities]
+        objects = [item for item in self.believed if item.category in self.affinities]
         if not objects:
             return np.zeros(len(spots))
         points = np.concatenate([item.points for item in objects])
@@ -46,7 +58,7 @@ class World(Record):
     def semantic(self, category: str) -> Mask:
         """One channel of the semantic map: the grid's cells that hold this category."""
         mask = np.zeros(self.grid.shape, dtype=bool)
-        for instance in self.objects:
+        for instance in self.believed:
             if instance.category == category:
                 cells = self.grid.cells(instance.points)
                 mask[tuple(cells[((cells >= 0) & (cells < self.grid.shape)).all(axis=1)].T)] = True

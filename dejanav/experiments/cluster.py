@@ -111,8 +111,10 @@ def _do(job: Job, shared: Parcel, scene: Parcel) -> Result:
         store=setup.store and _under(root, setup.store),
     )
     if scene:
-        moved = _under(_unpack(scene), Path(episode.scene))
-        episode = episode.model_copy(update={"scene": str(moved)})
+        folder = _unpack(scene)
+        named = {"scene": episode.scene, "goal": episode.goal}
+        moves = {str(path): str(_under(folder, path)) for path in scene}
+        episode = episode.model_copy(update=_relocated(named, moves))
     return _worker_state()[0].do(Job(setup, episode))
 
 

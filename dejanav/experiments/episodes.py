@@ -26,7 +26,7 @@ def names_file(scene: str) -> bool:
 
 
 def read_episodes(path: str | Path) -> list[Episode]:
-    """The episodes in a file, with scene paths made absolute."""
+    """The episodes in a file, with their paths made absolute."""
     return list(read_numbered(Path(path)).values())
 
 
@@ -56,24 +56,24 @@ def read_numbered(path: Path) -> dict[str, Episode]:
             raise InputError(f"{where}: {error}") from error
         if (first := lines.setdefault(episode.id, number)) != number:
             raise InputError(f"{where}: the id '{episode.id}' is already used on line {first}")
-        if names_file(episode.scene):
-            scene = os.path.realpath(path.parent / episode.scene.replace("\\", "/"))
-            episode = episode.model_copy(update={"scene": scene})
-        episodes[where] = episode
+        paths = {
+            key: path.parent / name.replace("\\", "/") for key, name in _paths(episode).items()
+        }
+        episodes[where] = episode.model_copy(
+            update={k: os.path.realpath(p) for k, p in paths.items()}
+        )
     if not episodes:
         raise InputError(f"{path}: has no episodes")
     return episodes
 
 
 def write_episodes(episodes: Iterable[Episode], path: str | Path) -> None:
-    """Write a new episode file, with scene paths relative to it."""
+    """Write a new episode file, with paths relative to it."""
     folder, lines = Path(path).resolve().parent, []
     for episode in episodes:
         fields = episode.model_dump(exclude_none=True)
-        if names_file(episode.scene):
-            fields["scene"] = Path(
-                os.path.relpath(Path(episode.scene).resolve(), folder)
-            ).as_posix()
+        for key, name in _paths(episode).items():
+            fields[key] = Path(os.path.relpath(Path(name).resolve(), folder)).as_posix()
         lines.append(json.dumps(fields, ensure_ascii=False) + "\n")
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -81,6 +81,14 @@ def write_episodes(episodes: Iterable[Episode], path: str | Path) -> None:
             file.writelines(lines)
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror}") from error
+
+
+def _paths(episode: Episode) -> dict[str, str]:
+    """The fields that name a file."""
+    paths = {"scene": episode.scene} if names_file(episode.scene) else {}
+    if episode.task == "image" and isinstance(episode.goal, str) and "\0" not in episode.goal:
+        paths["goal"] = episode.goal
+    return paths
 
 
 def _refuse_repeats(pairs: list[tuple[str, Any]]) -> None:

@@ -32,7 +32,7 @@ class Setup:
 
 @dataclass(frozen=True)
 class Job:
-    """One episode of a run, and the files that its scene is read from."""
+    """One episode of a run, and the files that its scene and goal are read from."""
 
     setup: Setup
     episode: Episode

@@ -16,7 +16,7 @@ from dejanav.core.agent import Agent
 from dejanav.core.episode import Episode, Trace
 from dejanav.core.errors import InputError
 from dejanav.core.geometry import Pose
-from dejanav.core.goals import AreaGoal, Goal, ObjectGoal, PointGoal
+from dejanav.core.goals import AreaGoal, Goal, ImageGoal, ObjectGoal, PointGoal, needs_of
 from dejanav.core.interfaces import Task
 from dejanav.core.observation import Observation
 from dejanav.core.pipeline import Pipeline
@@ -51,12 +51,14 @@ def episode_seeds(episode: Episode, seed: int) -> tuple[int, int]:
 
 
 def as_told(goal: Goal, start: Pose, pipeline: Pipeline) -> Goal:
-    """A goal as the agent gets it: relative to its start, and in the pipeline's vocabulary."""
+    """A goal as the agent gets it: relative to its start, in its words, and with no answer."""
     if isinstance(goal, PointGoal):
         x, y, _ = start.to(Pose(goal.x, goal.y))
         return goal.model_copy(update={"x": x, "y": y})
     if isinstance(goal, ObjectGoal):
-        return goal.model_copy(update={"category": pipeline.vocabulary(goal.category)})
+        return ObjectGoal(category=pipeline.vocabulary(goal.category), reach=goal.reach)
+    if isinstance(goal, ImageGoal):
+        return goal.model_copy(update={"answer": None})
     if isinstance(goal, AreaGoal):
         return goal.model_copy(update={"room": pipeline.vocabulary(goal.room)})
     return goal
@@ -82,8 +84,11 @@ class Player:
         """Start an episode, or raise `InputError` if the pipeline cannot run it."""
         pipeline, task = self.pipeline, self.task(episode.task)
         goal = task.goal(episode)
-        by_objects = isinstance(goal, ObjectGoal | AreaGoal) and not pipeline.end_to_end
-        if unmet := pipeline.lacks({*task.needs(), *(["objects"] if by_objects else [])}):
+        if pipeline.end_to_end and not pipeline.end_to_end.takes(goal):
+            raise InputError(f"the pipeline '{pipeline.name}' is not for the {episode.task} task")
+        if unmet := pipeline.lacks(
+            {*task.needs(), *(() if pipeline.end_to_end else needs_of(goal))}
+        ):
             raise InputError(
                 f"the {episode.task} task needs {' and '.join(unmet)}, "
                 f"which no plugin of the pipeline '{pipeline.name}' gives"

@@ -61,6 +61,7 @@ class Run:
         if mode == "fixed" and store is None:
             raise InputError("fixed memory needs a store to read: give --memory PATH")
         suite.check(pipeline)
+        pipeline.prepare()
         self.pipeline, self.suite, self.out, self._seed = pipeline, suite, out, seed
         self.store = None if mode == "off" else (store or out / "memory").resolve()
         self._settings = {
@@ -120,7 +121,8 @@ class Run:
             pending=(self.out / ".pending.json").resolve() if self.sequential else None,
             files=tuple(self.pipeline.files),
         )
-        return Job(setup, episode, self.suite.files.get(episode.scene, ()))
+        files = self.suite.files.get(episode.scene, ()) + self.suite.goal_files.get(episode.id, ())
+        return Job(setup, episode, files)
 
     def record(self, number: int, result: Result) -> None:
         """Take a result, and write all that are now next in the suite's order."""

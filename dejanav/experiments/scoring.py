@@ -6,7 +6,7 @@ from typing import Any
 
 from dejanav.core.actions import Stop
 from dejanav.core.episode import Episode, Storeys, Trace
-from dejanav.core.goals import AreaGoal, ExploreGoal, ObjectGoal
+from dejanav.core.goals import ExploreGoal, Sought
 
 Result = dict[str, Any]
 
@@ -80,4 +80,4 @@ def _outcome(trace: Trace, success: bool) -> str:
     if trace.stop is not None:
         return "false_stop" if trace.stop is Stop.ARRIVED else trace.stop.value
     absent = trace.truth.distance(trace.goal, trace.trajectory[0]) == math.inf
-    return "not_found" if absent and isinstance(trace.goal, ObjectGoal | AreaGoal) else "timeout"
+    return "not_found" if absent and isinstance(trace.goal, Sought) else "timeout"

@@ -39,17 +39,24 @@ class Suite:
         #: By scene: its floor plan and its files. `check` fills them in.
         self.plans: dict[str, FloorPlan] = {}
         self.files: dict[str, tuple[Path, ...]] = {}
+        #: By episode id: the files that its goal is read from.
+        self.goal_files: dict[str, tuple[Path, ...]] = {}
         self._checked: set[str] = set()
 
     def check(self, pipeline: Pipeline) -> None:
         """Start every episode, and raise `InputError` for the first that cannot be."""
-        facts = [pipeline.resolved["environment"], sorted(pipeline.gives), not pipeline.end_to_end]
+        facts = [
+            pipeline.resolved["environment"],
+            sorted(pipeline.gives),
+            pipeline.resolved.get("end_to_end"),
+        ]
         if (key := json.dumps(facts)) in self._checked:
             return
         player, environment = Player(pipeline, seed=0), pipeline.environment
         for label, episode in sorted(self._labelled.items(), key=lambda item: item[1].scene):
             try:
                 goal, _ = player.begin(episode)
+                self.goal_files[episode.id] = tuple(player.task(episode.task).files(episode))
                 if episode.scene not in self.plans:
                     self.plans[episode.scene] = environment.truth.plan
                     self.files[episode.scene] = tuple(environment.files(episode.scene))
@@ -61,19 +68,22 @@ class Suite:
             if isinstance(goal, ObjectGoal | AreaGoal) and not self._checked:
                 plan = self.plans[episode.scene]
                 regions = plan.objects if isinstance(goal, ObjectGoal) else plan.rooms
-                wanted = goal.category if isinstance(goal, ObjectGoal) else goal.room
+                wanted = (
+                    [goal.room] if isinstance(goal, AreaGoal) else goal.accept or [goal.category]
+                )
                 names = {region.name for region in regions}
-                if not any(pipeline.vocabulary.same(wanted, name) for name in names):
-                    log.warning(
-                        "%s: the scene has no '%s'. %s", label, wanted, suggest(wanted, names)
-                    )
+                if not any(pipeline.vocabulary.same(a, b) for a in wanted for b in names):
+                    hint = suggest(wanted[0], names)
+                    log.warning("%s: the scene has no '%s'. %s", label, wanted[0], hint)
         self._checked.add(key)
 
     def digest(self) -> str:
         """A fingerprint of the episodes and of their scenes' content, wherever those lie."""
         scenes = {scene: digest_of(files) for scene, files in self.files.items() if files}
         described = [
-            episode.model_dump() | {"scene": scenes.get(episode.scene, episode.scene)}
+            episode.model_dump()
+            | {"scene": scenes.get(episode.scene, episode.scene)}
+            | ({"goal": digest_of(files)} if (files := self.goal_files.get(episode.id)) else {})
             for episode in self.episodes
         ]
         return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()

@@ -54,12 +54,12 @@ class LocalProcesses:
         idle = next((slot for slot in self._slots if slot[1].done()), None)
         if idle:
             self._slots.remove(idle)
-        executor = idle[0] if idle else _new_executor()
+        executor = idle[0] if idle else _new_executor(self.size)
         try:
             future = executor.submit(_do, job)
         except BrokenExecutor:
             executor.shutdown()
-            executor = _new_executor()
+            executor = _new_executor(self.size)
             future = executor.submit(_do, job)
         self._slots.append((executor, future))
         return future
@@ -76,11 +76,14 @@ def _do(job: Job) -> Result:
     return _workshop.do(job)
 
 
-def _new_executor() -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _end_with_parent)
+def _new_executor(workers: int) -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _set_up, (workers,))
 
 
-def _end_with_parent() -> None:
+def _set_up(workers: int) -> None:
+    """Take only a share of the cores, and end with the parent process."""
+    os.environ.setdefault("OMP_NUM_THREADS", str(max((os.cpu_count() or 1) // workers, 1)))
+
     def watch() -> None:
         parent = multiprocessing.parent_process()
         assert parent is not None

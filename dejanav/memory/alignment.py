@@ -19,7 +19,9 @@ class Chart:
     """A map, with what aligning and comparing need of it."""
 
     def __init__(self, world: World) -> None:
-        self.world, self.grid = world, world.grid
+        self.whole, self.grid = world, world.grid
+        #: Without the objects that were rejected, which are no landmarks.
+        self.world = world.replace(objects=world.believed)
 
     @cached_property
     def surface(self) -> Floats:

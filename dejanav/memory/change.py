@@ -7,20 +7,22 @@ import numpy as np
 from dejanav.core.arrays import Floats
 from dejanav.core.body import Camera
 from dejanav.core.geometry import Pose
-from dejanav.core.looking import doubted, nearest_depths, views_of
+from dejanav.core.looking import GONE, REJECTED, doubted, nearest_depths, views_of
 from dejanav.core.objects import Instance
 from dejanav.core.observation import Observation
 from dejanav.core.world import World
 from dejanav.memory.merging import Overlay
 
-#: Below this belief an object counts as gone.
-GONE = 0.2
 #: A new object of the same category this near, in meters, may be the old one on a drifted map.
 LEEWAY = 0.4
 
 
 class ChangeWatch:
-    """The beliefs in remembered objects that this visit has lowered, by the objects' ids."""
+    """The beliefs in remembered objects that this visit has lowered, by the objects' ids.
+
+    An object that is gone has none left. One that a fallible detector no longer finds, though
+    something stands there, is kept as rejected.
+    """
 
     def __init__(self, camera: Camera | None) -> None:
         self.beliefs: dict[int, float] = {}
@@ -38,7 +40,7 @@ class ChangeWatch:
             return
         reach = 5.0 if self._camera is None else self._camera.max_depth
         fresh = defaultdict(list)
-        for item in own.objects:
+        for item in own.believed:
             fresh[item.category].append(item)
         suspects = [
             item
@@ -47,16 +49,20 @@ class ChangeWatch:
             and pose.distance(item.points[0]) < reach + 2
             and not any(other.touches(item, LEEWAY) for other in fresh[item.category])
         ]
-        missed = {item.id for item in suspects if _on_empty_floor(item, overlay, own)}
+        empty = {item.id for item in suspects if _on_empty_floor(item, overlay, own)}
+        missed = dict.fromkeys(empty, 0.0)
         frame = next((f for f in self._frames if f[0] == own.perceived_at), None)
         if frame and self._camera and suspects:
             nearest = nearest_depths(frame[2], self._camera)
             views = views_of(suspects, frame[1], nearest, self._camera)
-            missed |= {item.id for item, view in zip(suspects, views, strict=True) if view.plain}
+            for item, view in zip(suspects, views, strict=True):
+                if view.plain:
+                    missed.setdefault(item.id, own.miss_rate * (view.through.mean() < 0.5))
         if frame or own.perceived_at is None:
             self._last_look = pose
-        for number in missed:
-            self.beliefs[number] = doubted(self.beliefs.get(number, overlay.objects[number].belief))
+        for number, miss_rate in missed.items():
+            belief = doubted(self.beliefs.get(number, overlay.objects[number].belief), miss_rate)
+            self.beliefs[number] = max(belief, REJECTED) if miss_rate or belief >= GONE else 0.0
         self.apply(overlay)
 
     def apply(self, overlay: Overlay) -> None:
@@ -64,7 +70,7 @@ class ChangeWatch:
         for number, belief in self.beliefs.items():
             if (item := overlay.objects.get(number)) and item.belief != belief:
                 overlay.objects[number] = item.replace(belief=belief)
-                if belief < GONE:
+                if not belief:
                     del overlay.objects[number]
 
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from dejanav.core.geometry import Pose
 from dejanav.core.world import World
-from dejanav.memory.change import GONE
 from dejanav.memory.merging import merged
 from dejanav.memory.model import Departure, abstract
 from dejanav.memory.relocalization import STORE, Match
@@ -23,7 +22,7 @@ def as_of_now(world: World) -> World:
     """A live map as it is stored: cropped, and with objects last seen at the present Unix time."""
     now = time.time()
     objects = tuple(item.replace(last_seen=now) for item in world.objects)
-    return World(grid=world.grid.cropped(), objects=objects)
+    return world.replace(grid=world.grid.cropped(), objects=objects)
 
 
 def commit_world(
@@ -69,7 +68,7 @@ def _updated(
     world, history = store.world(number), list(store.history(number))
     lowered = [
         (item.moved(offset), belief)
-        for item in match.chart.world.objects
+        for item in match.chart.whole.objects
         if (belief := beliefs.get(remembered_id(match.model, item.id))) is not None
     ]
     objects = []
@@ -79,9 +78,9 @@ def _updated(
             same = (old.category, old.last_seen) == (item.category, item.last_seen)
             if same and old.touches(item, 0.01):
                 item = item.replace(belief=min(belief, item.belief))
-        if item.belief >= GONE:
+        if item.belief:
             objects.append(item)
         else:
             x, y, z = item.position.tolist()
             history.append(Departure(item.category, x, y, z, item.last_seen, time.time()))
-    return World(grid=world.grid, objects=tuple(objects)), history
+    return world.replace(objects=tuple(objects)), history

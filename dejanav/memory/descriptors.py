@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dejanav.core.arrays import Floats
-from dejanav.core.objects import Instance
+from dejanav.core.objects import PLAUSIBLE, Instance
 from dejanav.core.points import nearest
 from dejanav.core.sight import cast, in_sight
 from dejanav.core.world import World
@@ -58,7 +58,7 @@ def _signatures(objects: Sequence[Instance]) -> Floats:
     signatures = np.zeros((len(objects), _BUCKETS))
     for row, item in zip(signatures, objects, strict=True):
         code = zlib.crc32(item.category.encode())
-        weight = min(float(np.linalg.norm(item.extent)) / 0.6, 1.0) ** 2
+        weight = min(math.hypot(*item.extent) / 0.6, 1.0) ** 2 * (item.belief >= PLAUSIBLE)
         for bits in (code & 0xFFFF, code >> 16):
             row[(bits >> 1) % _BUCKETS] += weight if bits & 1 else -weight
     return signatures

@@ -12,8 +12,10 @@ import networkx as nx
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from dejanav.core.appearance import Embedding, Snapshot
 from dejanav.core.errors import InputError, explain
 from dejanav.core.files import MB, read_text, write_text
+from dejanav.core.geometry import Pose
 from dejanav.core.grid import Grid
 from dejanav.core.objects import Instance
 from dejanav.core.ros_map import write_map
@@ -41,17 +43,32 @@ class _Grid(_Part):
     height: str
 
 
+class _Embedding(_Part):
+    space: str = Field(min_length=1)
+    vector: list[Annotated[float, Field(ge=-1.01, le=1.01)]] = Field(min_length=1, max_length=8192)
+
+    def built(self) -> Embedding:
+        return Embedding.of(self.space, self.vector)
+
+
+class _Snapshot(_Part):
+    pose: tuple[_Meters, _Meters, _Meters]
+    embedding: _Embedding
+
+
 class _Object(_Part):
     evidence: dict[str, float] = Field(min_length=1)
     belief: float = Field(ge=0, le=1)
     last_seen: float = Field(ge=0, le=1e11)
     points: list[tuple[_Meters, _Meters, _Meters, _Meters]] = Field(min_length=1)
+    embedding: _Embedding | None = None
 
 
 class _Model(_Part):
     episodes: int = Field(0, ge=0, le=2**40)
     grid: _Grid
     objects: list[_Object] = Field([], max_length=100_000)
+    snapshots: list[_Snapshot] = []
     history: list[Departure] = []
 
 
@@ -135,6 +152,7 @@ def _to_json(model: AbstractModel, number: int, episodes: int) -> dict[str, Any]
         if item := node.get("instance"):
             entry |= {"extent": item.extent.round(3).tolist(), "evidence": dict(item.evidence)}
             entry["points"] = item.points.round(4).tolist()
+            entry["embedding"] = item.embedding and _plain(item.embedding)
         nodes[entry.pop("kind") + "s"].append(entry)
     layers = {
         name: base64.b64encode(zlib.compress(getattr(grid, name).tobytes())).decode()
@@ -146,9 +164,14 @@ def _to_json(model: AbstractModel, number: int, episodes: int) -> dict[str, Any]
         "episodes": episodes,
         **nodes,
         "relations": [[a, relation, b] for a, b, relation in model.graph.edges(keys=True)],
+        "snapshots": [{"pose": s.pose, "embedding": _plain(s.embedding)} for s in model.snapshots],
         "history": [asdict(departure) for departure in model.history],
         "grid": {"resolution": grid.resolution, "origin": grid.origin, **size, **layers},
     }
+
+
+def _plain(embedding: Embedding) -> dict[str, Any]:
+    return {"space": embedding.space, "vector": embedding.vector.astype(float).round(4).tolist()}
 
 
 def _from_json(model: _Model) -> AbstractModel:
@@ -161,10 +184,21 @@ def _from_json(model: _Model) -> AbstractModel:
         resolution=given.resolution,
     )
     objects = [
-        Instance.model_validate({**dict(item), "id": number, "points": np.array(item.points)})
+        Instance.model_validate(
+            dict(
+                item,
+                id=number,
+                points=np.array(item.points),
+                embedding=item.embedding and item.embedding.built(),
+            )
+        )
         for number, item in enumerate(model.objects, 1)
     ]
-    return abstract(World(grid=grid, objects=tuple(objects)), model.history)
+    snapshots = [
+        Snapshot(pose=Pose(*s.pose), embedding=s.embedding.built()) for s in model.snapshots
+    ]
+    world = World(grid=grid, objects=tuple(objects), snapshots=tuple(snapshots))
+    return abstract(world, model.history)
 
 
 def _to_graphml(model: AbstractModel) -> str:

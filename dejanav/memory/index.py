@@ -5,12 +5,13 @@ import logging
 import os
 import zlib
 from collections.abc import Collection
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import faiss
 import numpy as np
 
+from dejanav.core.appearance import Embedding
 from dejanav.core.arrays import Floats, Ints
 from dejanav.memory.alignment import Chart
 from dejanav.memory.descriptors import DIMENSIONS
@@ -27,19 +28,26 @@ _STRIDE = 2**24
 
 
 class PlaceIndex:
-    """A cache of a store. Call `refresh` inside a transaction of the store, and then the rest."""
+    """A cache of a store. Call `refresh` inside a transaction of the store, and then the rest.
 
-    def __init__(self, store: Store) -> None:
+    With a `space`, it is of the snapshots of that space and not of the places.
+    """
+
+    def __init__(self, store: Store, space: str = "", dimensions: int = DIMENSIONS) -> None:
         # One query gains nothing from threads, and a process forked after using them would hang.
         faiss.omp_set_num_threads(1)
-        self.store = store
+        self.store, self._dimensions = store, dimensions
+        self._read = partial(store.places, space=space, dimensions=dimensions)
+        prefix = f"{zlib.crc32(f'{space} {dimensions}'.encode()):08x}." if space else ""
+        self._path = store.folder / (prefix + INDEX_NAME)
+        self._others = lru_cache(maxsize=4)(lambda *kind: PlaceIndex(store, *kind))
         self._index: Any = None
         self._identity = ""
         self._revisions: dict[int, int] = {}
         self._state: object = None
         self._unsaved = 0
         self._charts = lru_cache(maxsize=48)(lambda number, _: Chart(store.world(number)))
-        self._positions = lru_cache(maxsize=1024)(lambda number, _: store.places(number)[0])
+        self._positions = lru_cache(maxsize=1024)(lambda number, _: self._read(number)[0])
 
     def refresh(self) -> None:
         """Take in what any process has changed."""
@@ -62,6 +70,10 @@ class PlaceIndex:
     def chart(self, number: int) -> Chart:
         """A model's map."""
         return self._charts(number, self._revisions[number])
+
+    def of_snapshots(self, like: Embedding) -> "PlaceIndex":
+        """The index of the store's snapshots that can be compared with this."""
+        return self._others(like.space, len(like.vector))
 
     def search(self, descriptor: Floats, count: int, without: Collection[int] = ()) -> Ints:
         """The model and number of the places most alike by cosine, in all but some models."""
@@ -101,7 +113,7 @@ class PlaceIndex:
             del self._revisions[number]
         new = sorted(revisions.keys() - self._revisions.keys())
         for start in range(0, len(new), 64):
-            batch = {number: self.store.places(number)[1] for number in new[start : start + 64]}
+            batch = {number: self._read(number)[1] for number in new[start : start + 64]}
             ids = np.concatenate([n * _STRIDE + np.arange(len(v)) for n, v in batch.items()])
             self._index.add_with_ids(np.concatenate(list(batch.values())), ids)
             self._revisions |= {number: revisions[number] for number in batch}
@@ -111,10 +123,10 @@ class PlaceIndex:
         revisions, total = self._revisions, self._index.ntotal
         clusters = round(total**0.5)
         every = max(total // (64 * clusters), 1)
-        sample = np.concatenate(
-            [self.store.places(n)[1][::every].copy() for n in sorted(revisions)]
+        sample = np.concatenate([self._read(n)[1][::every].copy() for n in sorted(revisions)])
+        index = faiss.index_factory(
+            self._dimensions, f"IVF{clusters},SQ8", faiss.METRIC_INNER_PRODUCT
         )
-        index = faiss.index_factory(DIMENSIONS, f"IVF{clusters},SQ8", faiss.METRIC_INNER_PRODUCT)
         index.cp.min_points_per_centroid = 1
         index.train(sample)
         self._index, self._revisions = index, {}
@@ -122,11 +134,10 @@ class PlaceIndex:
 
     def _load(self) -> None:
         """Start from the index file if it is whole and this store's, and else from nothing."""
-        self._index = faiss.IndexIDMap(faiss.IndexFlatIP(DIMENSIONS))
+        self._index = faiss.IndexIDMap(faiss.IndexFlatIP(self._dimensions))
         self._revisions, self._unsaved = {}, 0
-        path = self.store.folder / INDEX_NAME
         try:
-            with path.open("rb") as file:
+            with self._path.open("rb") as file:
                 checksum, header, data = file.read(4), file.readline(), file.read()
             if zlib.crc32(data, zlib.crc32(header)).to_bytes(4, "big") != checksum:
                 raise ValueError("it is damaged")
@@ -137,7 +148,7 @@ class PlaceIndex:
         except FileNotFoundError:
             pass
         except (OSError, ValueError, RuntimeError) as error:
-            log.warning("%s: %s; building it again", path, error)
+            log.warning("%s: %s; building it again", self._path, error)
 
     def _save(self) -> None:
         self._unsaved = 0
@@ -145,13 +156,13 @@ class PlaceIndex:
             return
         header = json.dumps([self._identity, list(self._revisions.items())]).encode() + b"\n"
         data = faiss.serialize_index(self._index)
-        draft = self.store.folder / f".{INDEX_NAME}.{os.getpid()}"
+        draft = self._path.with_name(f".{self._path.name}.{os.getpid()}")
         try:
             with draft.open("wb") as file:
                 file.writelines(
                     [zlib.crc32(data, zlib.crc32(header)).to_bytes(4, "big"), header, data]
                 )
-            draft.replace(self.store.folder / INDEX_NAME)
+            draft.replace(self._path)
         except OSError as error:
             draft.unlink(missing_ok=True)
             log.warning("%s: the index was not saved: %s", self.store.folder, error)

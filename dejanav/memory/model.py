@@ -10,13 +10,15 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import cKDTree
 
+from dejanav.core.appearance import Snapshot
 from dejanav.core.arrays import Floats
 from dejanav.core.grid import Grid
-from dejanav.core.objects import Instance
+from dejanav.core.objects import PLAUSIBLE, Instance
 from dejanav.core.sight import in_sight
 from dejanav.core.vocabulary import ROOM_SIGNS
 from dejanav.core.world import World
 from dejanav.memory.descriptors import describe, visible_distances
+from dejanav.memory.merging import thinned
 
 #: A model has at most one place per square of this side, however often it is visited.
 PLACE_SPACING = 1.0
@@ -50,6 +52,7 @@ class AbstractModel:
     grid: Grid
     graph: nx.MultiDiGraph
     history: tuple[Departure, ...] = ()
+    snapshots: tuple[Snapshot, ...] = ()
 
     def nodes(self, kind: str) -> Iterator[tuple[str, dict[str, Any]]]:
         """The names and attributes of the rooms, the places or the objects."""
@@ -77,9 +80,8 @@ def abstract(world: World, history: Iterable[Departure] = ()) -> AbstractModel:
     graph, kept = nx.MultiDiGraph(), defaultdict(list)
     for departure in sorted(history, key=lambda departure: departure.missed):
         kept[departure.category].append(departure)
-    model = AbstractModel(
-        world.grid, graph, tuple(d for past in kept.values() for d in past[-HISTORY:])
-    )
+    recent = tuple(departure for past in kept.values() for departure in past[-HISTORY:])
+    model = AbstractModel(world.grid, graph, recent, thinned(world.snapshots))
     spots = lay_places(world.grid)
     places = [f"place/{number}" for number in range(len(spots))]
     objects = [f"object/{item.id}" for item in world.objects]
@@ -156,9 +158,8 @@ def _name_rooms(model: AbstractModel) -> None:
     votes: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
     for name, node in model.nodes("object"):
         for kind, signs in ROOM_SIGNS.items():
-            votes[model.room_of(name)][kind] += (node["instance"].category in signs) * (
-                1 if kind == "office" else 3
-            )
+            if node["instance"].category in signs and node["instance"].belief >= PLAUSIBLE:
+                votes[model.room_of(name)][kind] += 1 if kind == "office" else 3
     for name, room in model.nodes("room"):
         ranked = (+votes[name]).most_common(1)
         room["type"] = ranked[0][0] if ranked else None

@@ -2,6 +2,7 @@
 
 import math
 
+from dejanav.core.objects import PLAUSIBLE
 from dejanav.core.vocabulary import Vocabulary
 from dejanav.memory.store import Store
 
@@ -9,7 +10,8 @@ from dejanav.memory.store import Store
 CAUTION = 4.0
 
 # Each room, once for every category in it and once for its type.
-_CONTENTS = """SELECT DISTINCT category AS name, model, room FROM objects WHERE room IS NOT NULL
+_CONTENTS = f"""SELECT DISTINCT category AS name, model, room FROM objects
+    WHERE room IS NOT NULL AND belief >= {PLAUSIBLE}
     UNION ALL SELECT type, model, number FROM rooms WHERE type IS NOT NULL"""
 
 

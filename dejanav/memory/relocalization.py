@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dejanav.core.appearance import Snapshot
 from dejanav.core.arrays import Floats
 from dejanav.core.geometry import Pose
 from dejanav.memory.alignment import Chart, spread
@@ -15,6 +16,8 @@ from dejanav.memory.warping import Warp, fit_warp
 
 #: Stored places tried per look-up, how many of the best fits are verified, and how many are kept.
 CANDIDATES, VERIFIED, KEPT = 48, 5, 3
+#: Further places tried for each snapshot taken at the spot.
+PER_SNAPSHOT = 3
 #: The `Evidence.weight` at which a pose is kept in mind, stays acted on, is first acted on, and
 #: is written to the store.
 CONSIDER, KEEP, ACT, STORE = -3.0, 0.0, 4.0, 7.0
@@ -100,6 +103,10 @@ def _hypotheses(
     with index.store.transaction():
         index.refresh()
         found = index.nearest(describe(live.world, spot[None])[0], CANDIDATES, without)
+        for shot in _snapshots_near(live, spot):
+            alike = index.of_snapshots(shot.embedding)
+            alike.refresh()
+            found = alike.nearest(shot.embedding.vector, PER_SNAPSHOT, without) + found
         # Neighbors of a good candidate add little, and each further model has to be loaded.
         models = list(dict.fromkeys(number for number, _ in found))[:12]
         charts = {number: index.chart(number) for number in models}
@@ -121,6 +128,10 @@ def _hypotheses(
         if not is_hopeless(live, chart, Warp(pose)):
             matches.append(_tested(number, chart, live, pose))
     return matches
+
+
+def _snapshots_near(live: Chart, spot: Floats) -> list[Snapshot]:
+    return [shot for shot in live.world.snapshots if shot.pose.distance(spot) < 0.6][-4:]
 
 
 def _alike(first: Pose, second: Pose) -> bool:

@@ -11,6 +11,8 @@ import networkx as nx
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from dejanav.core.appearance import Embedding, Snapshot
+from dejanav.core.geometry import Pose
 from dejanav.core.grid import Grid
 from dejanav.core.objects import Instance
 from dejanav.core.world import World
@@ -25,6 +27,7 @@ CONTENT = {
     "rooms": "number",
     "places": "number",
     "objects": "number",
+    "snapshots": "number",
     "relations": "source, target, kind",
     "history": "number",
 }
@@ -63,7 +66,7 @@ def select(database: sqlite3.Connection, table: str, number: int) -> list[tuple[
 
 
 def read_world(database: sqlite3.Connection, number: int) -> World:
-    """A model's grid and objects."""
+    """A model's grid, objects and snapshots."""
     ((resolution, x, y, rows, columns, evidence, height),) = select(database, "grids", number)
     grid = Grid(
         evidence=unpack_layer(evidence, np.int8, rows, columns),
@@ -71,7 +74,11 @@ def read_world(database: sqlite3.Connection, number: int) -> World:
         origin=(x, y),
         resolution=resolution,
     )
-    return World(grid=grid, objects=read_objects(database, number))
+    snapshots = tuple(
+        Snapshot(pose=Pose(*pose), embedding=_unpacked(space, blob))
+        for _, *pose, space, blob in select(database, "snapshots", number)
+    )
+    return World(grid=grid, objects=read_objects(database, number), snapshots=snapshots)
 
 
 def read_objects(database: sqlite3.Connection, number: int) -> tuple[Instance, ...]:
@@ -83,8 +90,11 @@ def read_objects(database: sqlite3.Connection, number: int) -> tuple[Instance, .
             belief=belief,
             last_seen=last_seen,
             points=np.frombuffer(points, "<f4").reshape(-1, 4).astype(np.float64),
+            embedding=space and _unpacked(space, blob),
         )
-        for item, _, _, scores, belief, last_seen, points in select(database, "objects", number)
+        for item, _, _, scores, belief, last_seen, points, space, blob in select(
+            database, "objects", number
+        )
     )
 
 
@@ -107,7 +117,7 @@ def read_model(database: sqlite3.Connection, number: int) -> AbstractModel:
         if source not in graph or target not in graph:
             raise ValueError(f"the relation of {source} to {target} lacks one of them")
         graph.add_edge(source, target, kind)
-    return AbstractModel(world.grid, graph, read_history(database, number))
+    return AbstractModel(world.grid, graph, read_history(database, number), world.snapshots)
 
 
 def unpack_layer(blob: bytes, dtype: DTypeLike, rows: int, columns: int) -> NDArray[np.generic]:
@@ -121,6 +131,16 @@ def unpack_layer(blob: bytes, dtype: DTypeLike, rows: int, columns: int) -> NDAr
     return np.frombuffer(data, dtype).reshape(rows, columns).copy()
 
 
+def _packed(embedding: Embedding | None) -> tuple[str | None, bytes | None]:
+    if embedding is None:
+        return None, None
+    return embedding.space, embedding.vector.astype(DESCRIPTOR).tobytes()
+
+
+def _unpacked(space: str, blob: bytes) -> Embedding:
+    return Embedding(space=space, vector=np.frombuffer(blob, DESCRIPTOR).astype(np.float32))
+
+
 def _rows_of(model: AbstractModel) -> Mapping[str, Sequence[Sequence[object]]]:
     grid = model.grid
     layers = [zlib.compress(layer.tobytes()) for layer in (grid.evidence, grid.height)]
@@ -129,7 +149,8 @@ def _rows_of(model: AbstractModel) -> Mapping[str, Sequence[Sequence[object]]]:
         item, room = node["instance"], model.room_of(name)
         scores, points = json.dumps(dict(item.evidence)), item.points.astype("<f4").tobytes()
         where = room and number_of(room)
-        objects.append((item.id, item.category, where, scores, item.belief, item.last_seen, points))
+        facts = (item.id, item.category, where, scores, item.belief, item.last_seen, points)
+        objects.append((*facts, *_packed(item.embedding)))
     return {
         "grids": [(grid.resolution, *grid.origin, *grid.shape, *layers)],
         "rooms": [
@@ -146,6 +167,7 @@ def _rows_of(model: AbstractModel) -> Mapping[str, Sequence[Sequence[object]]]:
             for name, place in model.nodes("place")
         ],
         "objects": objects,
+        "snapshots": [(k, *s.pose, *_packed(s.embedding)) for k, s in enumerate(model.snapshots)],
         "relations": list(model.graph.edges(keys=True)),
         "history": [(k, *astuple(departure)) for k, departure in enumerate(model.history)],
     }

@@ -32,8 +32,11 @@ _TABLES = (
     f"""CREATE TABLE objects (
         {_OWNER}, number INTEGER NOT NULL, category TEXT NOT NULL, room INTEGER,
         evidence TEXT NOT NULL, belief REAL NOT NULL, last_seen REAL NOT NULL,
-        points BLOB NOT NULL, PRIMARY KEY (model, number))""",
-    "CREATE INDEX objects_by_category ON objects (category, model, room)",
+        points BLOB NOT NULL, space TEXT, embedding BLOB, PRIMARY KEY (model, number))""",
+    "CREATE INDEX objects_by_category ON objects (category, model, room, belief)",
+    f"""CREATE TABLE snapshots (
+        {_OWNER}, number INTEGER NOT NULL, x REAL NOT NULL, y REAL NOT NULL, yaw REAL NOT NULL,
+        space TEXT NOT NULL, embedding BLOB NOT NULL, PRIMARY KEY (model, number))""",
     f"""CREATE TABLE relations (
         {_OWNER}, source TEXT NOT NULL, target TEXT NOT NULL, kind TEXT NOT NULL,
         PRIMARY KEY (model, source, target, kind)) WITHOUT ROWID""",

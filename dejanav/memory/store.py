@@ -14,6 +14,7 @@ from dejanav.core.arrays import Floats
 from dejanav.core.errors import InputError
 from dejanav.core.files import require_unused
 from dejanav.core.geometry import Pose
+from dejanav.core.looking import GONE
 from dejanav.core.vocabulary import Vocabulary
 from dejanav.core.world import World
 from dejanav.memory import rows, schema
@@ -104,7 +105,7 @@ class Store:
                 model = self.model(number)
                 for name, node in model.nodes("object"):
                     item, room = node["instance"], model.room_of(name)
-                    if same(item.category, category):
+                    if same(item.category, category) and item.belief >= GONE:
                         room = room and (model.graph.nodes[room]["type"] or room)
                         x, y, z = item.position.tolist()
                         present.append(
@@ -163,14 +164,18 @@ class Store:
         with self._reading(number) as sql:
             return rows.read_history(sql, number)
 
-    def places(self, number: int) -> tuple[Floats, Floats]:
-        """The positions and the descriptors of a model's places."""
+    def places(
+        self, number: int, space: str = "", dimensions: int = DIMENSIONS
+    ) -> tuple[Floats, Floats]:
+        """The positions and descriptors of a model's places, or of its snapshots in a `space`."""
         with self._reading(number) as sql:
-            found = rows.select(sql, "places", number)
-            vectors = np.frombuffer(b"".join(row[3] for row in found), rows.DESCRIPTOR)
+            found = rows.select(sql, "snapshots" if space else "places", number)
+            if space:
+                found = [row for row in found if (row[4], len(row[5])) == (space, 2 * dimensions)]
+            vectors = np.frombuffer(b"".join(row[-1] for row in found), rows.DESCRIPTOR)
             return (
                 np.array([row[1:3] for row in found], dtype=np.float64).reshape(-1, 2),
-                vectors.reshape(len(found), DIMENSIONS).astype(np.float32),
+                vectors.reshape(len(found), dimensions).astype(np.float32),
             )
 
     def current(self, number: int) -> tuple[int, Pose] | None:

@@ -32,7 +32,7 @@ class Evidence:
     conflicting: float
     #: Objects that both show; that one lacks though it looked there.
     matched: int
-    missing: int
+    missing: float
     #: The log likelihood ratio of all landmarks; None unless both maps know of objects.
     landmarks: float | None
 
@@ -63,7 +63,10 @@ def compare(live: Chart, stored: Chart, warp: Warp) -> Evidence:
     agreeing, conflicting = _outline(live, stored, warp, missing)
     agreeing_back, conflicting_back = _outline(stored, live, warp.inverse(), missing_back)
 
-    landmarks, repeats = (len(missing) + len(missing_back)) * math.log(STRAY), Counter[str]()
+    # The more often the detector overlooks things, the less it says that one map lacks them.
+    excuse = math.log(max(STRAY, live.world.miss_rate)) / math.log(STRAY)
+    lacking = excuse * (len(missing) + len(missing_back))
+    landmarks, repeats = lacking * math.log(STRAY), Counter[str]()
     # An object that one map has in several pieces counts once.
     twins = {a: (a, b, gap) for a, b, gap in pairs}.values()
     twins = {b: (a, b, gap) for a, b, gap in twins}.values()
@@ -76,7 +79,7 @@ def compare(live: Chart, stored: Chart, warp: Warp) -> Evidence:
         agreeing=min(agreeing, agreeing_back),
         conflicting=conflicting + conflicting_back,
         matched=len(twins),
-        missing=len(missing) + len(missing_back),
+        missing=lacking,
         landmarks=landmarks if ours and theirs else None,
     )
 
@@ -91,10 +94,11 @@ def _pairs(ours: Sequence[Instance], theirs: Sequence[Instance]) -> list[tuple[i
     """Each of our objects that has a twin, the twin's index, and their distance; farthest first."""
     by_category = defaultdict(list)
     for b, other in enumerate(theirs):
-        by_category[other.category].append(b)
+        for name in other.shares:
+            by_category[name].append(b)
     pairs = []
     for a, own in enumerate(ours):
-        for b in by_category[own.category]:
+        for b in sorted({b for name in own.shares for b in by_category[name]}):
             if own.touches(theirs[b], 2 * SPREAD):
                 small, large = sorted((own.points, theirs[b].points), key=len)
                 gaps = np.sort(

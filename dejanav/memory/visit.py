@@ -5,13 +5,15 @@ import uuid
 
 import numpy as np
 
+from dejanav.core.appearance import Snapshot
 from dejanav.core.arrays import Floats
 from dejanav.core.body import Camera
 from dejanav.core.geometry import Pose
+from dejanav.core.objects import PLAUSIBLE
 from dejanav.core.observation import Estimate, Observation
 from dejanav.core.world import Recollection, World
 from dejanav.memory.alignment import Chart, spread
-from dejanav.memory.change import GONE, ChangeWatch
+from dejanav.memory.change import ChangeWatch
 from dejanav.memory.committing import as_of_now, commit_world, remembered_id
 from dejanav.memory.descriptors import in_front
 from dejanav.memory.index import PlaceIndex
@@ -70,7 +72,7 @@ class Visit:
         if estimate.status == "tracking":
             self._changes.watch(self._overlay, observation, pose, world)
         first = recognizer.matches[0]
-        gone = {self._categories.get(k) for k, v in self._changes.beliefs.items() if v < GONE}
+        gone = {self._categories.get(k) for k, v in self._changes.beliefs.items() if not v}
         return Recollection(
             world=self._overlay.under(world),
             model=first.model,
@@ -122,7 +124,7 @@ class Visit:
             self._recognizer.look_up(live, spot, self._own_models())
         with self._store.transaction(write=True):
             matches, beliefs = self._recognizer.matches, self._changes.beliefs
-            number = commit_world(self._store, live.world, matches, beliefs, receipt)
+            number = commit_world(self._store, live.whole, matches, beliefs, receipt)
             if finished:
                 self._store.add_receipt(receipt, number)
         return number
@@ -138,9 +140,11 @@ class Visit:
             return
         self._shown, self._overlay = list(matches), None
         grid, objects, now, departed = None, [], time.time(), set()
+        snapshots: tuple[Snapshot, ...] = ()
         for match in sorted(matches, key=lambda match: match.model):
-            part = match.warp.inverse().world(match.chart.world, world.grid.resolution)
+            part = match.warp.inverse().world(match.chart.whole, world.grid.resolution)
             grid = part.grid.over(grid) if grid else part.grid
+            snapshots += part.snapshots
             objects += [
                 item.replace(
                     id=remembered_id(match.model, item.id),
@@ -152,10 +156,10 @@ class Visit:
             with self._store.transaction():
                 if current := self._store.current(match.model):
                     departed |= {old.category for old in self._store.history(current[0])}
-        self._categories = {item.id: item.category for item in objects}
+        self._categories = {item.id: item.category for item in objects if item.belief >= PLAUSIBLE}
         self._long_gone = frozenset(departed - set(self._categories.values()))
         if grid:
-            self._overlay = Overlay(World(grid=grid, objects=tuple(objects)))
+            self._overlay = Overlay(World(grid=grid, objects=tuple(objects), snapshots=snapshots))
             self._changes.apply(self._overlay)
 
 

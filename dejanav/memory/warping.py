@@ -53,7 +53,7 @@ class Warp:
         points[:, 3] = (points[:, 3] + self._rigid.yaw) % (2 * np.pi)
         parts = np.split(points, np.cumsum([len(item.points) for item in world.objects[:-1]]))
         moved = [item.replace(points=p) for item, p in zip(world.objects, parts, strict=True)]
-        return World(grid=world.grid, objects=tuple(moved))
+        return world.replace(objects=tuple(moved))
 
     def world(self, world: World, resolution: float) -> World:
         """A whole map, resampled."""
@@ -63,7 +63,8 @@ class Warp:
             sources = self.inverse().apply(grid.centers())
             grid.evidence[:] = world.grid.sample(world.grid.evidence, sources)
             grid.height[:] = world.grid.sample(world.grid.height, sources)
-        return World(grid=grid, objects=self.objects(world).objects)
+        snapshots = [s.model_copy(update={"pose": self.carry(s.pose)}) for s in world.snapshots]
+        return self.objects(world).replace(grid=grid, snapshots=tuple(snapshots))
 
     @property
     def _rigid(self) -> Pose:

@@ -2,20 +2,33 @@
 
 from dejanav import Offer, hookimpl
 
+#: By kind and name: the class, and in brackets the extra that it needs.
 _BUILT_IN = {
     "environment": {
         "habitat": "environments.habitat.environment:Habitat",
         "ros": "environments.ros.robot:RosRobot",
         "sim": "environments.sim:Sim",
     },
-    "perception": {"labels": "perception.labels:LabelPerception"},
+    "perception": {
+        "detector": "perception.detector:Detector[vision]",
+        "dinov2": "perception.places:Dinov2[vision]",
+        "labels": "perception.labels:LabelPerception",
+    },
     "localization": {
+        "neural": "localization.neural:NeuralPose[learn]",
         "odometry": "localization.odometry:Odometry",
         "slam": "localization.slam:Slam",
     },
-    "mapping": {"occupancy": "mapping.occupancy:OccupancyMapper"},
+    "mapping": {
+        "anticipation": "mapping.anticipation:Anticipation[learn]",
+        "neural": "mapping.neural:Neural[learn]",
+        "occupancy": "mapping.occupancy:OccupancyMapper",
+    },
     "memory": {"abstract-model": "memory.abstract_model:AbstractModelMemory"},
     "exploration": {
+        "ans": "exploration.learned:AnsGlobal[learn]",
+        "occant": "exploration.learned:OccantGlobal[learn]",
+        "semexp": "exploration.learned:SemExp[learn]",
         "bayesian": "exploration.bayesian:BayesianExploration",
         "poi": "exploration.interest:PointsOfInterest",
         "fallback": "exploration.fallback:Fallback",
@@ -25,12 +38,19 @@ _BUILT_IN = {
         "astar": "navigation.planned:AStar",
         "dijkstra": "navigation.planned:Dijkstra",
         "fmm": "navigation.planned:FastMarching",
+        "local": "navigation.cloned:LocalPolicy[learn]",
+        "td3": "navigation.td3:Td3[learn]",
         "rollout": "navigation.planned:TrajectoryRollout",
     },
-    "end_to_end": {"random": "end_to_end.random_walk:RandomWalk"},
+    "end_to_end": {
+        "cbet": "end_to_end.learned:CbetAgent[learn]",
+        "mole": "end_to_end.learned:MoleAgent[learn]",
+        "random": "end_to_end.random_walk:RandomWalk",
+    },
     "task": {
         "area": "tasks.standard:AreaTask",
         "explore": "tasks.standard:ExploreTask",
+        "image": "tasks.standard:ImageTask",
         "object": "tasks.standard:ObjectTask",
         "point": "tasks.standard:PointTask",
     },
@@ -41,8 +61,9 @@ _BUILT_IN = {
 @hookimpl
 def dejanav_plugins() -> list[Offer]:
     """Offer each plugin by its import path, so that listing them imports none."""
-    return [
-        Offer(kind, name, f"{__name__}.{source}")
-        for kind, plugins in _BUILT_IN.items()
-        for name, source in plugins.items()
-    ]
+    offers = []
+    for kind, plugins in _BUILT_IN.items():
+        for name, text in plugins.items():
+            source, _, extra = text.removesuffix("]").partition("[")
+            offers.append(Offer(kind, name, f"{__name__}.{source}", extra or None))
+    return offers

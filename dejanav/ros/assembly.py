@@ -30,6 +30,7 @@ class Blueprint:
             raise InputError("`dejanav ros` runs the 'ros' environment, so no other can be set")
         self.options, self._placeholder = robot.options, Robot(robot.body, robot.gives())
         with closing(self.build(self._placeholder)) as pipeline:
+            pipeline.prepare()
             self.remembers = pipeline.memory is not None
             if self.options.nav2 and pipeline.navigation is None:
                 raise document.error((*_ENVIRONMENT, "nav2"), "needs a 'navigation' plugin")

@@ -3,7 +3,9 @@
 import queue
 import threading
 
+from dejanav.core.appearance import Snapshot
 from dejanav.core.interfaces import Context, Perception
+from dejanav.core.objects import Instance
 from dejanav.core.observation import Observation, Percept
 
 #: A detector that answers within this many seconds is heard in the same step.
@@ -18,10 +20,16 @@ class Background(Perception):
         self._inner = inner
         self._answer: queue.Queue[Percept | BaseException | None] | None = None
         self._fresh: Context | None = None
+        self._ready_for: Context | None = None
 
     def reset(self, context: Context) -> None:
         super().reset(context)
         self._fresh = context
+
+    def likeness(self, item: Instance | Snapshot) -> float:
+        # Until the thread has reset the plugin, it would answer for the goal before.
+        ready = self._ready_for is self.context
+        return self._inner.likeness(item) if ready else super().likeness(item)
 
     def detect(self, observation: Observation) -> Percept | None:
         percept = self._collect(0) if self._answer else None
@@ -55,6 +63,7 @@ class Background(Perception):
         try:
             if context:
                 self._inner.reset(context)
+                self._ready_for = context
             answer.put(self._inner.detect(observation))
         except BaseException as error:
             answer.put(error)

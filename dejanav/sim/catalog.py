@@ -91,7 +91,7 @@ class Catalog:
         strain = np.ptp(stretches, axis=1) + 0.3 * np.abs(stretches.mean(axis=1))
         fitting = np.flatnonzero(strain <= strain.min() + 0.25)
         key = repr([round(float(side), 3) for side in piece.size]).encode()
-        return entries[fitting[zlib.crc32(key) % len(fitting)]]
+        return entries[int(fitting[zlib.crc32(key) % len(fitting)])]
 
     def _read(self, library: Path, archive: zipfile.ZipFile) -> None:
         sizes = {member.filename: member.file_size for member in archive.infolist()}
@@ -104,7 +104,9 @@ class Catalog:
             usable = file.lower().endswith(".obj") and sizes.get(file, np.inf) <= MAX_MODEL_BYTES
             if category is None or not usable:
                 continue
-            size = [float(values[f"{side}#{number}"]) / 100 for side in ("width", "depth", "height")]
+            size = [
+                float(values[f"{side}#{number}"]) / 100 for side in ("width", "depth", "height")
+            ]
             rotation = values.get(f"modelRotation#{number}", "1 0 0 0 1 0 0 0 1").split()
             if len(rotation) != 9 or not min(size) > 0:
                 raise ValueError(f"'{name}' has no size, or no 3×3 modelRotation")

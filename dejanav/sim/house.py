@@ -91,8 +91,12 @@ class House:
             builder.add(style.wall(_wall_triangles(wall)), "wall")
         for piece in self.furniture:
             (width, depth, height), (x, y, yaw) = piece.size, piece.pose
-            turn = [[math.cos(yaw), -math.sin(yaw), 0], [math.sin(yaw), math.cos(yaw), 0], [0, 0, 1]]
-            matrix = np.multiply(turn, (depth, width, height))
+            turn = [
+                [math.cos(yaw), -math.sin(yaw), 0],
+                [math.sin(yaw), math.cos(yaw), 0],
+                [0, 0, 1],
+            ]
+            matrix = np.array(turn) * (depth, width, height)
             for mesh in style.furniture(piece):
                 builder.add(mesh.transformed(matrix, (x, y, piece.bottom)), piece.category)
             outline = tuple((x, y) for x, y in piece.footprint.tolist())

@@ -102,4 +102,6 @@ def _smooth_normals(triangles: Floats, faces: NDArray[np.intp]) -> Floats:
         vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=1e-20)
         for vectors in (sums[faces], flat[:, None])
     )
-    return np.where((mean * flat).sum(axis=-1, keepdims=True) > 0.8, mean, flat).astype(np.float32)
+    return np.asarray(
+        np.where((mean * flat).sum(axis=-1, keepdims=True) > 0.8, mean, flat), dtype=np.float32
+    )

@@ -27,7 +27,13 @@ class Simulator:
     """
 
     def __init__(
-        self, ground: Ground, start: Pose, sensors: Set[str], noise: Noise, vocabulary: Vocabulary, looks: Scene | None = None,
+        self,
+        ground: Ground,
+        start: Pose,
+        sensors: Set[str],
+        noise: Noise,
+        vocabulary: Vocabulary,
+        looks: Scene | None = None,
     ) -> None:
         where = f"the start ({start.x:g}, {start.y:g})"
         if not ground.has_floor(start):

@@ -10,7 +10,7 @@ from dejanav.core.arrays import Floats, Mask, kernel
 from dejanav.core.body import Camera
 from dejanav.core.episode import FloorPlan, Region
 from dejanav.core.geometry import Pose
-from dejanav.core.goals import AreaGoal, Goal, ObjectGoal, PointGoal
+from dejanav.core.goals import AreaGoal, Goal, ImageGoal, ObjectGoal, PointGoal
 from dejanav.core.grid import Grid
 from dejanav.core.marching import march
 from dejanav.core.vocabulary import Vocabulary
@@ -84,13 +84,17 @@ class SimTruth:
 
     def _counts(self, goal: Goal, spots: Floats) -> Mask:
         counts = np.zeros(len(spots), dtype=bool)
+        if isinstance(goal, ImageGoal) and goal.answer:
+            return self._counts(goal.answer, spots)
         if isinstance(goal, PointGoal):
             counts |= np.linalg.norm(spots - (goal.x, goal.y), axis=1) <= goal.reach
         elif isinstance(goal, AreaGoal):
             for room in self._named(self._ground.scene.rooms, goal.room):
                 counts |= shapely.contains_xy(room, spots)
         elif isinstance(goal, ObjectGoal):
-            for footprint in self._named(self._ground.scene.objects, goal.category):
+            for footprint in self._named(
+                self._ground.scene.objects, *goal.accept or [goal.category]
+            ):
                 box = np.reshape(footprint.bounds, (2, 2)) + [[-goal.reach], [goal.reach]]
                 near = np.flatnonzero(((spots >= box[0]) & (spots <= box[1])).all(axis=1))
                 lines = shapely.shortest_line(shapely.points(spots[near]), footprint)
@@ -108,9 +112,9 @@ class SimTruth:
     def _walls(self) -> shapely.STRtree:
         return shapely.STRtree(shapely.linestrings(self._ground.scene.walls))
 
-    def _named(self, regions: tuple[Region, ...], name: str) -> list[shapely.Polygon]:
+    def _named(self, regions: tuple[Region, ...], *names: str) -> list[shapely.Polygon]:
         same = self._vocabulary.same
-        return [shapely.Polygon(region.outline) for region in regions if same(region.name, name)]
+        return [shapely.Polygon(r.outline) for r in regions if any(same(r.name, n) for n in names)]
 
 
 @kernel

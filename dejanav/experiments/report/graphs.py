@@ -3,6 +3,7 @@
 import numpy as np
 from PIL import Image
 
+from dejanav.core.objects import PLAUSIBLE
 from dejanav.experiments.report.pictures import PALETTE, MapPainter
 from dejanav.memory.model import AbstractModel
 
@@ -24,11 +25,13 @@ def model_picture(model: AbstractModel, width: int = 760) -> Image.Image:
     for name, _ in model.nodes("place"):
         painter.dots(at[name], colors[room_of[name]], 2)
     for a, b, kind, relation in edges:
-        if (kind, relation) == ("object", "in"):
+        if (kind, relation) == ("object", "in") and nodes[a]["instance"].belief >= PLAUSIBLE:
             painter.line([at[a], at[b]], colors[b], 1)
         elif (kind, relation) == ("room", "connected"):
             painter.line([at[a], at[b]], "#334155", 3)
     for name, node in model.nodes("object"):
+        if node["instance"].belief < PLAUSIBLE:
+            continue
         color = colors.get(room_of.get(name, ""), "#334155")
         painter.dots(at[name], color, 4)
         if np.linalg.norm(node["instance"].extent) > 0.8:

@@ -24,6 +24,10 @@ class Fallback(Exploration):
     def needs(self) -> Set[str]:
         return {need for explorer in self.options.chain for need in explorer.needs()}
 
+    def prepare(self) -> None:
+        for explorer in self.options.chain:
+            explorer.prepare()
+
     def reset(self, context: Context) -> None:
         super().reset(context)
         chain = self.options.chain

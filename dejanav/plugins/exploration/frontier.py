@@ -1,6 +1,7 @@
 """Frontier exploration."""
 
 import math
+from abc import abstractmethod
 from typing import Literal
 
 import numpy as np
@@ -22,27 +23,27 @@ from dejanav.plugins.exploration.glances import COMPASS, Glances
 from dejanav.plugins.exploration.resolve import Resolve
 
 
-class FrontierExploration(Exploration):
-    """Goes to the edges of the known map until none can be reached."""
+class FrontierChoice(Exploration):
+    """Goes to the edges of the known map until none can be reached. A subclass says to which."""
 
     class Options(Exploration.Options):
-        choice: Literal["nearest", "random", "next-best-view"] = Field(
-            "nearest", description="Which frontier to take"
-        )
         min_area: float = Field(
             2.0, ge=0, description="Frontiers that promise fewer unknown m² are left for last"
         )
         glance_area: float = Field(
             3.0, gt=0, description="Turn on the spot for at least this many unknown m²"
         )
-        prior_weight: float = Field(
-            2.0, ge=0, description="Meters of detour for a spot e times as likely to have the goal"
-        )
-        discount: float = Field(
-            0.25, ge=0, description="For next-best-view: how fast a view loses worth, per meter"
-        )
 
     options: Options
+
+    @property
+    def reconsiders(self) -> bool:
+        """Whether it chooses again on the way, once something new is seen."""
+        return True
+
+    @abstractmethod
+    def select(self, situation: Situation, spots: Floats, distances: Floats, areas: Floats) -> int:
+        """Which frontier to take, given each one's middle, way and unknown area; nearest first."""
 
     def reset(self, context: Context) -> None:
         super().reset(context)
@@ -71,7 +72,7 @@ class FrontierExploration(Exploration):
         if self._frontier is None:
             return False
         grid = situation.world.grid
-        if self.options.choice != "random" and self._resolve.lapsed(situation):
+        if self.reconsiders and self._resolve.lapsed(situation):
             return False
         left = grid.sample(frontier_mask(grid, self.context.body.radius), self._frontier.points)
         return bool(left.mean() > 0.5)
@@ -87,13 +88,38 @@ class FrontierExploration(Exploration):
             * math.tau
         )
         distances = np.array([frontier.distance for frontier in frontiers])
-        # A little for turning, so that the robot keeps to its course between equal choices.
-        distances += [0.25 * abs(pose.bearing(center)) for center in centers]
-        distances -= self.options.prior_weight * situation.world.promise(centers)
+        large = areas >= self.options.min_area
+        offered = np.flatnonzero(large | ~large.any())
+        chosen = self.select(situation, centers[offered], distances[offered], areas[offered])
+        return frontiers[int(offered[chosen])]
+
+
+class FrontierExploration(FrontierChoice):
+    """Goes to the edges of the known map until none can be reached."""
+
+    class Options(FrontierChoice.Options):
+        choice: Literal["nearest", "random", "next-best-view"] = Field(
+            "nearest", description="Which frontier to take"
+        )
+        prior_weight: float = Field(
+            2.0, ge=0, description="Meters of detour for a spot e times as likely to have the goal"
+        )
+        discount: float = Field(
+            0.25, ge=0, description="For next-best-view: how fast a view loses worth, per meter"
+        )
+
+    options: Options
+
+    @property
+    def reconsiders(self) -> bool:
+        return self.options.choice != "random"
+
+    def select(self, situation: Situation, spots: Floats, distances: Floats, areas: Floats) -> int:
         if self.options.choice == "random":
-            scores = self.context.rng.random(len(frontiers))
-        elif self.options.choice == "nearest":
-            scores = -distances
-        else:
-            scores = np.log(areas + 0.01) - self.options.discount * distances
-        return frontiers[int(np.lexsort([scores, areas >= self.options.min_area])[-1])]
+            return int(self.context.rng.integers(len(spots)))
+        # A little for turning, so that the robot keeps to its course between equal choices.
+        distances = distances + [0.25 * abs(situation.pose.bearing(spot)) for spot in spots]
+        distances -= self.options.prior_weight * situation.world.promise(spots)
+        if self.options.choice == "nearest":
+            return int(distances.argmin())
+        return int((np.log(areas + 0.01) - self.options.discount * distances).argmax())

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from dejanav import Body, Floats, Grid, Ints, Pose, kernel
+from dejanav import Body, Clearances, Floats, Grid, Ints, Pose, kernel
 from dejanav.plugins.mapping.sweep import STEP, UNSEEN, Sweep
 
 #: Evidence added by a hit, taken by a look through the cell, and its bounds.
@@ -17,16 +17,13 @@ class Cells:
     """The occupancy layer of a map."""
 
     def __init__(self, resolution: float) -> None:
-        self._grid = Grid.unknown(resolution)
+        self._grid, self._clearances = Grid.unknown(resolution), Clearances()
 
     def view(self) -> Grid:
         """The map as it stands. It shares its arrays, which later updates change."""
         grid = self._grid
-        return Grid(
-            evidence=grid.evidence,
-            height=grid.height,
-            origin=grid.origin,
-            resolution=grid.resolution,
+        return self._clearances.of(
+            Grid(**{name: getattr(grid, name) for name in Grid.model_fields})
         )
 
     def add_sweep(self, pose: Pose, sweep: Sweep, body: Body, spare_others: bool = False) -> None:
@@ -45,6 +42,28 @@ class Cells:
         before = grid.evidence[cells], grid.height[cells]
         _clear(grid.evidence, grid.height, rim, place, view, sweep.clear)
         _mark(grid.evidence, grid.height, seen, len(sweep.hits), *before)
+
+    def add_patch(self, pose: Pose, patch: Grid) -> None:
+        """Take in a small map that lies at a pose. Its floor wears down obstacles, slowly."""
+        corners = pose.apply(patch.corners)
+        grid = self._grid = self._grid.covering(corners, margin=0.1, slack=2.0)
+        part = grid.part(corners)
+        spots, now = part.centers(pose.inverse()), part.evidence
+        free, level = patch.sample(patch.free, spots) > 0, patch.sample(patch.height, spots)
+        worn = (
+            free & (now > 0) & (level < part.height) & (patch.sample(patch.clearance, spots) > 0.08)
+        )
+        opened = (free & (now == 0)) | (worn & (now <= MISS))
+        floor = free & (now < 0)
+        part.height[:] = np.select(
+            [opened, floor], [level, np.minimum(level, part.height)], part.height
+        )
+        now[:] = np.select([opened, floor, worn], [-1, np.maximum(now - 1, LEAST), now - MISS], now)
+
+        solid = tuple(grid.cells(pose.apply(patch.points(np.argwhere(patch.occupied)))).T)
+        tops = np.maximum(patch.height[patch.occupied], FELT_HEIGHT)
+        grid.height[solid] = np.maximum(grid.height[solid] * (grid.evidence[solid] > 0), tops)
+        grid.evidence[solid] = np.minimum(grid.evidence[solid] + HIT, MOST)
 
     def add_footprint(self, pose: Pose, body: Body) -> None:
         """Where the robot stands is free."""

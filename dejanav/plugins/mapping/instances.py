@@ -2,30 +2,36 @@
 
 import itertools
 import math
-from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
 from scipy.special import expit, logit
 
-from dejanav import Camera, Detection, Floats, Instance, Pose, doubted, thin_points, views_of
+from dejanav import (
+    GONE,
+    REJECTED,
+    Camera,
+    Detection,
+    Floats,
+    Instance,
+    Pose,
+    doubted,
+    thin_points,
+    views_of,
+)
 
 #: Surfaces of one category that come this close, in meters, are one object.
 GAP = 0.15
-MAX_BELIEF, MIN_BELIEF = 0.995, 0.2
+#: No belief gets higher than the first, and one unsure view gives the second at most.
+MAX_BELIEF, ONE_VIEW = 0.995, 0.8
+#: A view counts in full if it is taken this many meters from the last.
+APART = 0.5
+#: A detection with a lower chance than this speaks against the object.
+NEUTRAL = 0.4
 
 
-@dataclass(frozen=True)
-class Sighting:
-    """One connected part of a detection, in the body's frame, with points as an `Instance`'s."""
-
-    category: str
-    score: float
-    points: Floats
-
-
-def sightings_of(detection: Detection, eye: tuple[float, float]) -> list[Sighting]:
-    """A detection's parts. A mask of one category often covers several objects."""
+def sightings_of(detection: Detection, eye: tuple[float, float]) -> list[Instance]:
+    """A detection's parts, in the body's frame. One category's mask may cover several objects."""
     points = detection.points[:: len(detection.points) // 2000 * 2 + 1]
     if not len(points := points[np.abs(points).sum(axis=1) < 200]):
         return []
@@ -41,9 +47,11 @@ def sightings_of(detection: Detection, eye: tuple[float, float]) -> list[Sightin
     mask = np.zeros(np.ptp(cells, axis=0) + 1, dtype=bool)
     mask[index] = True
     parts, count = ndimage.label(mask, np.ones((3, 3)))
+    evidence = {**detection.alternatives, detection.category: detection.score}
+    belief, look = min(max(sum(evidence.values()), 1e-3), 1), detection.embedding
     return [
-        Sighting(detection.category, detection.score, points[parts[index] == part])
-        for part in range(1, count + 1)
+        Instance(id=0, evidence=evidence, belief=belief, points=part, last_seen=0, embedding=look)
+        for part in (points[parts[index] == k] for k in range(1, count + 1))
     ]
 
 
@@ -53,54 +61,63 @@ class Instances:
     def __init__(self) -> None:
         self._by_id: dict[int, Instance] = {}
         self._ids = itertools.count(1)
+        #: From where each object was last detected or missed.
+        self._judged_from: dict[int, Pose] = {}
 
     def view(self) -> tuple[Instance, ...]:
         """The objects as they stand."""
         return tuple(self._by_id.values())
 
-    def add(self, pose: Pose, time: float, sightings: list[Sighting]) -> None:
-        """Fuse one frame's sightings with the objects that they touch."""
+    def add(self, pose: Pose, time: float, sightings: list[Instance]) -> None:
+        """Fuse one frame's sightings with the objects that they are of."""
         for sighting in sightings:
-            belief = min(max(sighting.score, 1e-3), MAX_BELIEF)
-            new = Instance(
-                id=next(self._ids),
-                evidence={sighting.category: sighting.score},
-                belief=belief,
-                points=sighting.points,
-                last_seen=time,
-            ).moved(pose)
-            same = [old for old in self._by_id.values() if _same_object(old, new)]
-            if same:
-                fused = same[0]
-                for other in same[1:]:
-                    fused = fused.fused(self._by_id.pop(other.id))
-                if fused.last_seen < time:
-                    belief = min(expit(logit(fused.belief) - math.log1p(-belief)), MAX_BELIEF)
-                new = fused.fused(new.replace(belief=belief))
-            self._by_id[new.id] = new
+            sure = max(sighting.evidence.values()) >= MAX_BELIEF
+            belief = MAX_BELIEF if sure else min(sighting.belief, ONE_VIEW)
+            new = sighting.replace(id=next(self._ids), belief=belief, last_seen=time).moved(pose)
+            if same := [old for old in self._by_id.values() if old.is_same(new, GAP)]:
+                # One wrong box must not tie two neighbors together.
+                known = max(same, key=lambda old: old.category == new.category)
+                for other in [old for old in same if old is not known]:
+                    if other.category == known.category or other.is_same(known, GAP):
+                        known = known.fused(self._by_id.pop(other.id))
+                new = known.fused(new) if sure else self._weighed(known, new, sighting.belief, pose)
+            self._by_id[new.id], self._judged_from[new.id] = new, pose
 
-    def unlearn(self, pose: Pose, time: float, nearest: Floats, camera: Camera) -> None:
-        """Drop points that the camera saw through, and doubt objects in view but not detected."""
+    def unlearn(
+        self, pose: Pose, time: float, nearest: Floats, camera: Camera, miss_rate: float
+    ) -> None:
+        """Drop points that the camera saw through, and doubt objects in view but not detected.
+
+        What a fallible detector no longer finds is kept as rejected, so that it is slow to return.
+        """
         objects = [
             item
             for item in self._by_id.values()
             if pose.distance(item.points[0]) < camera.max_depth
         ]
         for item, view in zip(objects, views_of(objects, pose, nearest, camera), strict=True):
-            belief = item.belief
+            belief, through = item.belief, int(np.count_nonzero(view.through)) / len(view.through)
             if item.last_seen < time:
-                belief = (doubted(belief) if view.plain else belief) * (1 - view.through.mean())
-            if view.through.mean() > 0.75 or belief < MIN_BELIEF:
+                if view.plain:
+                    belief = doubted(belief, miss_rate ** self._novelty(item, pose))
+                    self._judged_from[item.id] = pose
+                belief *= 1 - through
+            if through > 0.75 or (belief < GONE and not miss_rate):
                 del self._by_id[item.id]
-            elif belief != item.belief or view.through.any():
+            elif belief != item.belief or through:
                 self._by_id[item.id] = item.replace(
-                    points=item.points[~view.through], belief=belief
+                    points=item.points[~view.through], belief=max(belief, REJECTED)
                 )
 
+    def _novelty(self, item: Instance, pose: Pose) -> float:
+        """A detector repeats its mistakes, so a view from the same spot counts for little."""
+        return min(max(pose.distance(self._judged_from[item.id]) / APART, 0.15), 1.0)
 
-def _same_object(old: Instance, new: Instance) -> bool:
-    if new.category == old.category:
-        return old.touches(new, GAP)
-    # A detector that is unsure may call one object by two names.
-    unsure = new.belief < MAX_BELIEF
-    return unsure and bool(np.abs(old.bounds - new.bounds).max() < 0.15)
+    def _weighed(self, known: Instance, new: Instance, chance: float, pose: Pose) -> Instance:
+        weight = self._novelty(known, pose)
+        gain = logit(min(chance, 0.98)) - logit(NEUTRAL) if known.last_seen < new.last_seen else 0
+        belief = min(max(expit(logit(known.belief) + weight * gain), REJECTED), MAX_BELIEF)
+        evidence = {name: weight * score for name, score in new.evidence.items()}
+        # A box that was called something else may hold a neighbor too, so its points are left out.
+        points = new.points if new.category in known.shares else new.points[:0]
+        return known.fused(new.replace(evidence=evidence, points=points)).replace(belief=belief)

@@ -8,6 +8,7 @@ from dejanav import (
     AreaGoal,
     Context,
     Estimate,
+    Goal,
     Memory,
     ObjectGoal,
     Observation,
@@ -40,16 +41,18 @@ class AbstractModelMemory(Memory):
 
     def reset(self, context: Context) -> None:
         super().reset(context)
-        index, goal = self._opened(), context.goal
-        self._visit = Visit(index, context.body.camera)
+        self._visit = Visit(self._opened(), context.body.camera)
+        self.pursue(context.goal)
+
+    def pursue(self, goal: Goal) -> None:
         self._affinities: dict[str, float] = {}
         if self.options.priors and isinstance(goal, ObjectGoal | AreaGoal):
             sought = goal.category if isinstance(goal, ObjectGoal) else goal.room
-            self._affinities = affinities(index.store, sought, context.vocabulary)
+            self._affinities = affinities(self._opened().store, sought, self.context.vocabulary)
 
     def recall(self, observation: Observation, estimate: Estimate, world: World) -> Recollection:
         recalled = self._visit.recall(observation, estimate, world)
-        hinted = recalled.world.model_copy(update={"affinities": self._affinities})
+        hinted = recalled.world.replace(affinities=self._affinities)
         return recalled.model_copy(update={"world": hinted})
 
     def checkpoint(self, receipt: str) -> None:

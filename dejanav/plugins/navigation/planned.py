@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Set
-from typing import ClassVar
+from typing import Protocol
 
 import numpy as np
 from pydantic import Field
@@ -10,9 +10,11 @@ from pydantic import Field
 from dejanav import (
     Context,
     Failure,
+    Grid,
     Motion,
     Navigation,
     NavigationError,
+    Observation,
     Planner,
     Pose,
     Situation,
@@ -27,6 +29,19 @@ from dejanav.plugins.navigation.stepper import Stepper
 MAX_ENTRIES = 12
 
 
+class Controller(Protocol):
+    """Turns a route into motions."""
+
+    def sense(self, observation: Observation, pose: Pose) -> None:
+        """Called before each of the others."""
+
+    def face(self, pose: Pose, point: tuple[float, float]) -> Motion | None:
+        """Turn toward a point; None once it is ahead."""
+
+    def follow(self, grid: Grid, pose: Pose, route: Route) -> Motion | None:
+        """The next motion; None if there is none."""
+
+
 class FastMarching(Navigation):
     """Plans by fast marching, and finds another way when bumps or circling stop its progress."""
 
@@ -36,19 +51,25 @@ class FastMarching(Navigation):
         horizon: float = Field(1.2, ge=0.3, le=5, description="Seconds that a rollout looks ahead")
 
     options: Options
-    planner: ClassVar[Planner] = "fmm"
+
+    @property
+    def planner(self) -> Planner:
+        """What finds the path."""
+        return "fmm"
+
+    def controller(self) -> Controller:
+        """A new one, for an episode."""
+        body = self.context.body
+        if isinstance(body.drive, Steps):
+            return Stepper(body, body.drive)
+        return Rollout(body, body.drive, self.options.horizon)
 
     def needs(self) -> Set[str]:
         return {"map", "steps|velocities"}
 
     def reset(self, context: Context) -> None:
         super().reset(context)
-        body, drive = context.body, context.body.drive
-        self._controller = (
-            Stepper(body, drive)
-            if isinstance(drive, Steps)
-            else Rollout(body, drive, self.options.horizon)
-        )
+        self._controller = self.controller()
         #: The plan being followed.
         self.route: Route | None = None
         self._avoid = np.empty((0, 2))
@@ -71,13 +92,10 @@ class FastMarching(Navigation):
         if route is None or route.target is not target or not route.holds(grid, pose):
             self.route = None
             body = self.context.body
-            route = self.route = Route(grid, pose, target, body, self._avoid, self._planner())
+            route = self.route = Route(grid, pose, target, body, self._avoid, self.planner)
         if (motion := self._controller.follow(grid, pose, route)) is None:
             raise NavigationError(Failure.START_BLOCKED)
         return motion
-
-    def _planner(self) -> Planner:
-        return self.planner
 
     def _watch_circling(self, pose: Pose, target: Target) -> None:
         square = (round(pose.x), round(pose.y))
@@ -106,13 +124,17 @@ class FastMarching(Navigation):
 class AStar(FastMarching):
     """Plans by A* on the 8-connected grid."""
 
-    planner = "astar"
+    @property
+    def planner(self) -> Planner:
+        return "astar"
 
 
 class Dijkstra(FastMarching):
     """Plans by Dijkstra's algorithm on the 8-connected grid."""
 
-    planner = "dijkstra"
+    @property
+    def planner(self) -> Planner:
+        return "dijkstra"
 
 
 class TrajectoryRollout(FastMarching):
@@ -126,5 +148,6 @@ class TrajectoryRollout(FastMarching):
     def needs(self) -> Set[str]:
         return {"map", "velocities"}
 
-    def _planner(self) -> Planner:
+    @property
+    def planner(self) -> Planner:
         return self.options.planner

@@ -44,7 +44,7 @@ class Rollout:
             return None
         drive = self._drive
         speed = min(math.sqrt(drive.angular_acceleration * abs(bearing)), drive.max_angular)
-        return self._send(np.array([0, math.copysign(speed, bearing)]))
+        return self.send(np.array([0, math.copysign(speed, bearing)]))
 
     def follow(self, grid: Grid, pose: Pose, route: Route) -> Velocity:
         """The first command of the best trajectory; a braking one if none is clear."""
@@ -65,7 +65,7 @@ class Rollout:
         cost += np.where(arrives.any(axis=1), sooner - 0.1, onward)
         cost[0] += 0.05  # Standing still solves nothing.
         best = int(cost.argmin())
-        return self._send(self._choices[best] if np.isfinite(cost[best]) else np.zeros(2))
+        return self.send(self._choices[best] if np.isfinite(cost[best]) else np.zeros(2))
 
     def _simulate(self, pose: Pose) -> tuple[Floats, Floats]:
         """Each choice's positions over time, as the speeds ramp to it, and its last heading."""
@@ -84,7 +84,8 @@ class Rollout:
         least = min(self._radius + 0.035, obstacles.query(pose[:2])[0] - 1e-6)
         return np.where(room < least, np.inf, 0.5 * (self._radius + 0.1 - room).clip(min=0))
 
-    def _send(self, wanted: Floats) -> Velocity:
+    def send(self, wanted: Floats) -> Velocity:
+        """The command nearest to some linear and angular speed that the limits allow."""
         self._command = self._speeds + (wanted - self._speeds).clip(-self._change, self._change)
         self._commanded_at = self._time
         return Velocity(linear=self._command[0], angular=self._command[1])

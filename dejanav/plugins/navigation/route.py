@@ -13,6 +13,7 @@ from dejanav import (
     Planner,
     Pose,
     Target,
+    descend,
     distance_within,
     march,
     plan,
@@ -63,6 +64,13 @@ class Route:
         """The point of the path this far past the robot."""
         rest = self.path[np.linalg.norm(self.path - pose[:2], axis=1).argmin() :]
         return np.asarray(rest[: round(meters / self._grid.resolution) + 1][-1])
+
+    def onward(self, pose: Pose, meters: float) -> Floats:
+        """The first meters of the best way from where the robot is, as points a cell apart."""
+        grid = self._grid
+        start = grid.cells(pose[:2]).clip(0, np.array(grid.shape) - 1)
+        way = grid.points(descend(self._total, start, round(meters / grid.resolution) + 1))
+        return way if len(way) > 1 else self.ahead(pose, meters)[None]
 
     def holds(self, grid: Grid, pose: Pose) -> bool:
         """Whether the robot is still on the path, and nothing new stands in it."""

@@ -35,6 +35,12 @@ class Stepper:
             return None
         return Move.LEFT if bearing > 0 else Move.RIGHT
 
+    def bumped(self, pose: Pose, headings: Floats) -> Mask:
+        """Along which headings a stride from here has been blocked."""
+        here = self._blocked[np.hypot(*(self._blocked[:, :2] - pose[:2]).T) < 0.05]
+        alike = np.cos(headings[:, None] - here[:, 2]) > math.cos(self._drive.turn / 2)
+        return np.asarray(alike.any(axis=1))
+
     def follow(self, grid: Grid, pose: Pose, route: Route) -> Move | None:
         """The next move; None if no stride is possible."""
         stride, turns = self._drive.forward, self._turns
@@ -62,9 +68,7 @@ class Stepper:
         arrived = _within(first, goals[_within(goals, here[None], stride + tolerance)], tolerance)
         cost += np.where(arrived, 0, np.maximum(onward.min(axis=1), near - 0.1).clip(max=1e4))
         cost += self._staleness(first)
-        for x, y, yaw in self._blocked:
-            if pose.distance((x, y)) < 0.05:
-                cost[np.cos(headings - yaw) > math.cos(self._drive.turn / 2)] = np.inf
+        cost[self.bumped(pose, headings)] = np.inf
 
         best = int(cost.argmin())
         if not np.isfinite(cost[best]):

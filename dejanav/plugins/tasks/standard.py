@@ -1,4 +1,6 @@
-"""Object goal, point goal, area goal and map building."""
+"""Object goal, point goal, area goal, image goal and map building."""
+
+from pathlib import Path
 
 from pydantic import FiniteFloat, TypeAdapter, ValidationError
 
@@ -6,17 +8,20 @@ from dejanav import (
     AreaGoal,
     Episode,
     ExploreGoal,
+    ImageGoal,
     InputError,
     ObjectGoal,
     PointGoal,
     Stop,
     Task,
     Trace,
+    read_bytes,
 )
 
 _POINT = TypeAdapter(tuple[FiniteFloat, FiniteFloat])
 #: The coverage that an agent must have reached when it says that it has seen everything.
 COMPLETE = 0.9
+MAX_PHOTO_BYTES = 32 * 2**20
 
 
 def _name(episode: Episode, example: str) -> str:
@@ -25,11 +30,52 @@ def _name(episode: Episode, example: str) -> str:
     return episode.goal
 
 
+def _point(given: object, key: str) -> tuple[float, float]:
+    try:
+        return _POINT.validate_python(given)
+    except ValidationError as error:
+        raise InputError(f"{key}: this task needs [x, y]") from error
+
+
+def _accepted(episode: Episode) -> tuple[str, ...]:
+    given = (episode.model_extra or {}).get("accept", [])
+    names = [given] if isinstance(given, str) else given
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        raise InputError('accept: expected categories, such as ["chair", "sofa"]')
+    return tuple(names)
+
+
 class ObjectTask(Task):
     """Stop within 1 m of any object of a category, with no wall between."""
 
     def goal(self, episode: Episode) -> ObjectGoal:
-        return ObjectGoal(category=_name(episode, "oven"))
+        return ObjectGoal(category=_name(episode, "oven"), accept=_accepted(episode))
+
+
+class ImageTask(Task):
+    """The goal is a photo: of a thing among those in `accept`, or of the place that is `at`."""
+
+    def goal(self, episode: Episode) -> ImageGoal:
+        accept, at = _accepted(episode), (episode.model_extra or {}).get("at")
+        if not isinstance(episode.goal, str) or bool(accept) == (at is not None):
+            raise InputError(
+                'goal: the image task needs a photo\'s file, and either "accept": [CATEGORY, ...] '
+                'for a thing or "at": [x, y] for a place'
+            )
+        photo = read_bytes(Path(episode.goal), MAX_PHOTO_BYTES)
+        if accept:
+            goal = ImageGoal(photo=photo, answer=ObjectGoal(category=accept[0], accept=accept))
+        else:
+            x, y = _point(at, "at")
+            goal = ImageGoal(photo=photo, of="place", answer=PointGoal(x=x, y=y, reach=1.0))
+        try:
+            goal.pixels()
+        except OSError as error:
+            raise InputError(f"{episode.goal}: is no PNG or JPEG photo to use: {error}") from error
+        return goal
+
+    def files(self, episode: Episode) -> list[Path]:
+        return [Path(str(episode.goal))]
 
 
 class AreaTask(Task):
@@ -43,10 +89,7 @@ class PointTask(Task):
     """Stop within 0.3 m of a point, or within the episode's `reach`."""
 
     def goal(self, episode: Episode) -> PointGoal:
-        try:
-            x, y = _POINT.validate_python(episode.goal)
-        except ValidationError as error:
-            raise InputError("goal: the point task needs [x, y]") from error
+        x, y = _point(episode.goal, "goal")
         if max(abs(x - episode.start[0]), abs(y - episode.start[1])) > 200:
             raise InputError("goal: lies beyond the limit of 200 m from the start")
         if (reach := (episode.model_extra or {}).get("reach")) is None:

@@ -1,0 +1,288 @@
+"""Fits the default detector's calibration and the error model of `labels`, on generated houses.
+
+python benchmarks/calibrate.py OUT [look] [fit]
+
+`look` runs the detector on rendered views. `fit` rewrites calibration.json and mistakes.json in
+dejanav/plugins/perception, and first reports on furniture and houses held out.
+"""
+
+import json
+import zlib
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+import torch
+from common import run_parts
+from scipy import ndimage, stats
+
+from dejanav import STRUCTURE, Body, Camera, Pose, Vocabulary
+from dejanav.plugins.perception import calibration, mistakes
+from dejanav.plugins.perception.detector import Detector
+from dejanav.plugins.perception.household import KINDS
+from dejanav.plugins.perception.lifting import Lifter
+from dejanav.plugins.perception.models import load_detector
+from dejanav.sim.catalog import open_catalog
+from dejanav.sim.furnishing import furnished
+from dejanav.sim.generator import generate_house
+from dejanav.sim.ground import Ground
+from dejanav.sim.render import Frame
+
+SEEDS, WALKS = range(500, 540), 9
+CAMERA, NAMES = Camera(width=640, height=480), list(KINDS)
+MODEL = Detector().options.model
+#: Holds the fitted weights near zero, so that the fit stays near the model's own view.
+RIDGE = 0.02
+QUANTILES = 16
+
+
+def varied(house, catalog, rng):
+    """The house with more of the catalog's models in it than the generator's sizes would choose."""
+    pieces = []
+    for piece in house.furniture:
+        if piece.category in ("trash_can", "side_table") and rng.random() < 0.4:
+            piece = replace(piece, category=rng.choice(["stool", "safe", "laundry_hamper", "box"]))
+        sizes = np.array([entry.size for entry in catalog.entries[piece.category]] + [piece.size])
+        sizes = sizes[np.abs(np.log(sizes / piece.size)).max(axis=1) < 0.7]
+        size = rng.choice(sizes) * rng.uniform(0.85, 1.2, 3)
+        pose = piece.pose.compose(Pose((size[1] - piece.size[1]) / 2))
+        pieces.append(replace(piece, size=tuple(size), pose=pose))
+    return replace(house, furniture=tuple(pieces))
+
+
+def walks(house, scene, rng):
+    """Triples of poses: a view of an object, one from half a meter on, and one from elsewhere."""
+    ground = Ground(house.scene(), Body())
+    spots = ground.grid.points(np.argwhere(ground.standable))
+    names = sorted({item.name for item in scene.objects})
+    for category in rng.permutation(names)[:WALKS]:
+        items = [item for item in scene.objects if item.name == category]
+        middle = np.mean(items[rng.integers(len(items))].outline, axis=0)
+        distances, poses = np.linalg.norm(spots - middle, axis=1), []
+        for _ in range(60):
+            ring = np.abs(distances - rng.uniform(1.0, 4.6)) < 0.1
+            if len(poses) == 1:
+                ring = np.abs(np.linalg.norm(spots - poses[0][:2], axis=1) - 0.5) < 0.05
+            if ring.any():
+                x, y = rng.choice(spots[ring])
+                pose = Pose(x, y, Pose(x, y).bearing(middle) + rng.uniform(-0.55, 0.55))
+                if category in Frame(scene, Camera(width=32, height=24), pose).labels().names:
+                    poses.append(pose)
+            if len(poses) == 3:
+                yield category, poses
+                break
+
+
+def judge(model, frame, pose, house, catalog):
+    """The things in a view, and the detector's boxes with the thing that each is on."""
+    depth, labels = frame.depth(), frame.labels()
+    lifter = Lifter(depth, CAMERA)
+    image, depth = labels.image[lifter.pixels], depth[lifter.pixels]
+    parts, things = np.zeros(image.shape, dtype=int), []
+    for number, name in enumerate(labels.names):
+        if name and name not in STRUCTURE:
+            found, count = ndimage.label((image == number) & (depth <= 5), np.ones((3, 3)))
+            for mask in (found == k for k in range(1, count + 1)):
+                inner = ndimage.binary_erosion(mask)
+                how = mistakes.condition(np.median(depth[mask]), inner.mean())
+                things.append({"name": name, "how": how, "pixels": int(inner.sum())})
+                parts[mask] = len(things)
+    boxes = []
+    for box in model.find(frame.color(), NAMES, 1.0):
+        if solid := lifter.lift(box.corners):
+            counts = np.bincount(image[solid.mask])
+            name = labels.names[counts.argmax()] if counts.max() > 0.5 * counts.sum() else ""
+            on = int(np.bincount(parts[solid.mask]).argmax()) - 1
+            middle = pose.apply(solid.points.mean(axis=0))
+            pieces = [piece for piece in house.furniture if piece.category == name]
+            entry = pieces and catalog.choose(min(pieces, key=lambda p: p.pose.distance(middle)))
+            boxes.append(
+                {
+                    "name": name if name in KINDS else "",
+                    "on": on,
+                    "furniture": entry.file if entry else f"{middle}",
+                    "vector": (box.vector / np.linalg.norm(box.vector))
+                    .astype(float)
+                    .round(4)
+                    .tolist(),
+                    "logits": box.logits.tolist(),
+                    "misfits": calibration.misfits(NAMES, solid).tolist(),
+                }
+            )
+    return {"things": things, "boxes": boxes}
+
+
+def look(out):
+    out.mkdir(parents=True, exist_ok=True)
+    model, catalog = load_detector(MODEL, "auto", "auto"), open_catalog(None)
+    assert model.categories(NAMES, Vocabulary()) == NAMES
+    for seed in SEEDS:
+        if not (path := out / f"views-{seed}.json").exists():
+            rng = np.random.default_rng(seed)
+            house = varied(generate_house(seed, 8), catalog, rng)
+            scene = furnished(house, catalog)
+            views = [
+                judge(model, Frame(scene, CAMERA, pose), pose, house, catalog)
+                | {"aim": category, "turn": turn}
+                for category, poses in walks(house, scene, rng)
+                for turn, pose in enumerate(poses)
+            ]
+            path.write_text(json.dumps(views))
+
+
+def tensors(boxes):
+    return [torch.tensor([box[key] for box in boxes]) for key in ("logits", "misfits", "vector")]
+
+
+def unfitted(known):
+    plain = calibration.Calibration()
+    start = [plain.slope, plain.offset, plain.penalties, np.zeros((len(known), 513))]
+    return [torch.tensor(value, dtype=torch.float32) for value in start]
+
+
+def scores(fit, known, logits, misfits, vectors):
+    """As `Calibration.chances` computes them, with "nothing" last."""
+    slope, offset, penalties, rows = fit
+    extra = rows[:, 0] + vectors @ rows[:, 1:].T
+    total = (slope * logits + offset - misfits @ penalties).index_add(1, torch.tensor(known), extra)
+    return torch.nn.functional.pad(total, (0, 1))
+
+
+def fit_calibration(boxes, known):
+    inputs, fit = tensors(boxes), [value.requires_grad_() for value in unfitted(known)]
+    labels = torch.tensor(
+        [NAMES.index(box["name"]) if box["name"] else len(NAMES) for box in boxes]
+    )
+    optimizer = torch.optim.LBFGS(fit, max_iter=150, history_size=20, line_search_fn="strong_wolfe")
+
+    def loss():
+        optimizer.zero_grad()
+        total = torch.nn.functional.cross_entropy(
+            scores(fit, known, *inputs), labels, reduction="sum"
+        )
+        total = total + RIDGE * (fit[3][:, 1:] ** 2).sum() + 0.5 * (fit[3][:, 0] ** 2).sum()
+        total.backward()
+        return total
+
+    optimizer.step(loss)
+    return [value.detach() for value in fit]
+
+
+def classify(boxes, fit, known):
+    for box, chances in zip(
+        boxes, scores(fit, known, *tensors(boxes)).softmax(1).tolist(), strict=True
+    ):
+        said = {n: round(c, 2) for n, c in zip(NAMES, chances, strict=False) if c >= 0.03}
+        box["said"] = said if sum(said.values()) >= mistakes.THRESHOLD else {}
+
+
+def cross_validate(boxes, known, folds):
+    """Classify each box by a fit to the other folds."""
+    for fold in set(folds):
+        inside = [box for box, own in zip(boxes, folds, strict=True) if own == fold]
+        outside = [box for box, own in zip(boxes, folds, strict=True) if own != fold]
+        classify(inside, fit_calibration(outside, known), known)
+
+
+def settle(views):
+    """Give each thing the surest outcome among the boxes on it."""
+    for view in views:
+        for number, thing in enumerate(view["things"]):
+            said = [box["said"] for box in view["boxes"] if box["on"] == number]
+            thing["outcome"] = max(said, key=lambda s: max(s.values(), default=0), default={})
+
+
+def merit(thing):
+    """Orders outcomes: confident confusions, then misses, then right answers."""
+    return 2 * thing["outcome"].get(thing["name"], 0) - sum(thing["outcome"].values())
+
+
+def report(title, views):
+    settle(views)
+    things = [t for view in views for t in view["things"] if t["how"] != "small"]
+    sure = [
+        (name, name == box["name"])
+        for view in views
+        for box in view["boxes"]
+        for name, chance in box["said"].items()
+        if chance > 0.5
+    ]
+    found = [(t["name"], t["outcome"].get(t["name"], 0) > 0.5) for t in things]
+    for name in (title, "bed", "chair", "fridge", "plant", "sink", "sofa", "toilet", "tv"):
+        recall, precision = (
+            np.mean([right for n, right in pairs if name in (n, title)] or [np.nan])
+            for pairs in (found, sure)
+        )
+        print(f"{name}: recall {recall:.2f}, precision {precision:.2f}", end="; ")
+    print(f"{len(things)} objects")
+
+
+def quantiles(things):
+    ranked = sorted(things, key=merit)
+    return [ranked[int((k + 0.5) / QUANTILES * len(ranked))] for k in range(QUANTILES)]
+
+
+def fit_mistakes(views):
+    groups = defaultdict(list)
+    for thing in (t for view in views for t in view["things"] if t["pixels"] >= 3):
+        groups[thing["name"], thing["how"]].append(thing)
+        own = {mistakes.ANY if n == thing["name"] else n: c for n, c in thing["outcome"].items()}
+        groups[mistakes.ANY, thing["how"]].append({"name": mistakes.ANY, "outcome": own})
+    outcomes = defaultdict(dict)
+    for (name, how), things in sorted(groups.items()):
+        if len(things) >= QUANTILES:
+            outcomes[name][how] = [thing["outcome"] for thing in quantiles(things)]
+
+    def luck(view):
+        """Where the aimed-at thing's outcome ranks among its like, as a normal deviate."""
+        things = [t for t in view["things"] if t["name"] == view["aim"] and t["pixels"] >= 3]
+        if not things:
+            return np.nan
+        thing = max(things, key=lambda t: t["pixels"])
+        peers = [merit(t) for t in groups[thing["name"], thing["how"]]]
+        return stats.norm.ppf(stats.percentileofscore(peers, merit(thing), "mean") / 100)
+
+    lucks = np.array([luck(view) for view in views]).reshape(-1, 3)
+    _, close, apart = np.corrcoef(lucks[np.isfinite(lucks).all(axis=1)].T)[0]
+    phantoms = [b["said"] for view in views for b in view["boxes"] if b["on"] < 0 and b["said"]]
+    return mistakes.Record(
+        outcomes=outcomes,
+        phantoms=sorted(phantoms[:: len(phantoms) // 64 + 1], key=lambda o: max(o, key=o.get)),
+        phantom_rate=round(len(phantoms) / len(views), 3),
+        lasting=round(apart, 2),
+        nearby=round(max(close - apart, 0), 2),
+    )
+
+
+def fit(out):
+    houses = [json.loads(path.read_text()) for path in sorted(out.glob("views-*.json"))]
+    views = [view for house in houses for view in house]
+    boxes = [box for view in views for box in view["boxes"]]
+    known = sorted({NAMES.index(box["name"]) for box in boxes if box["name"]})
+    classify(boxes, unfitted(known), known)
+    report("unfitted", views)
+    cross_validate(boxes, known, [zlib.crc32(box["furniture"].encode()) % 4 for box in boxes])
+    report("furniture held out", views)
+    folds = [k % 3 for k, house in enumerate(houses) for view in house for _ in view["boxes"]]
+    cross_validate(boxes, known, folds)
+    report("houses held out", views)
+    record = fit_mistakes(views)
+    print(record.model_dump(exclude={"outcomes", "phantoms"}))
+    mistakes.FITTED.write_text(record.model_dump_json() + "\n")
+
+    slope, offset, penalties, rows = (
+        v.double().numpy().round(2) for v in fit_calibration(boxes, known)
+    )
+    result = calibration.Calibration(
+        fingerprint=load_detector(MODEL, "auto", "auto").fingerprint,
+        slope=slope,
+        offset=offset,
+        penalties=penalties.tolist(),
+        rows={NAMES[k]: row for k, row in zip(known, rows.tolist(), strict=True)},
+    )
+    print(result.model_dump(exclude={"rows"}))
+    calibration.FITTED.write_text(result.model_dump_json() + "\n")
+
+
+if __name__ == "__main__":
+    run_parts([look, fit])

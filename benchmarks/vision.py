@@ -1,0 +1,91 @@
+"""The vision pipeline, and simulator labels with its mistakes.
+
+python benchmarks/vision.py OUT [memory] [no_memory] [aws] [aws_plain] [mistakes] [phrases] [photos]
+
+`phrases` and `photos` read the store that `memory` leaves in OUT.
+"""
+
+import resource
+
+import numpy as np
+from common import SHARED, first_houses, run_parts
+from navigation import describe
+
+import dejanav
+
+HOUSES = 4
+#: Goals that no earlier visit asked for, and what counts.
+PHRASES = {
+    "something to sit on": ["chair", "sofa", "stool"],
+    "somewhere I can take a nap": ["bed", "sofa"],
+    "where the milk stays chilled": ["fridge"],
+    "I want to watch a football match": ["tv"],
+}
+
+
+def measure(pipeline, episodes, out, late=False, **arguments):
+    run = dejanav.run(pipeline, episodes, out=out, **arguments)
+    pairs, results = list(zip(run.played, run.episodes, strict=True)), run.episodes
+    print(f"{out.name}: {describe(pairs)}; {run.summary['outcomes']}")
+    if late:
+        print(f"  visits 6 to 10: {describe([pair for pair in pairs if pair[0].visit >= 6])}")
+        print(f"  models shared by two houses: {run.summary['models_shared_by_houses']}")
+    seconds = sum(r["agent_seconds"] + r["environment_seconds"] for r in results)
+    print(
+        f"  {seconds / np.sum([r['steps'] + 1 for r in results]):.3f} s a step; "
+        f"peak so far {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GB"
+    )
+
+
+def memory(out):
+    measure("vision", first_houses("objectnav", HOUSES), out / "memory", late=True)
+
+
+def no_memory(out):
+    measure("vision", first_houses("objectnav", HOUSES), out / "no-memory", memory="off")
+
+
+def _aws_episodes():
+    scene = SHARED / "data/aws-house/house.glb"
+    return dejanav.draw_episodes([scene], 20, goals=["bed", "sofa", "tv", "fridge", "chair"])
+
+
+def aws(out):
+    measure("vision", _aws_episodes(), out / "aws")
+
+
+def aws_plain(out):
+    """The calibration has seen none of this house's furniture. Does it still help?"""
+    plain = ["perception.objects.calibrated=false"]
+    measure("vision", _aws_episodes(), out / "aws-plain", overrides=plain)
+
+
+def mistakes(out):
+    episodes, errors = SHARED / "episodes/objectnav.jsonl", ["perception.errors=detector"]
+    measure("default", episodes, out / "mistakes", late=True, overrides=errors)
+
+
+def _from_memory(episodes, out, name):
+    measure("vision", episodes, out / name, memory="fixed", store=out / "memory/memory")
+
+
+def phrases(out):
+    starts = [episode for episode in first_houses("objectnav", HOUSES) if episode.visit <= 4]
+    episodes = []
+    for episode in starts:
+        goal, accept = list(PHRASES.items())[episode.visit - 1]
+        fields = episode.model_dump(exclude={"reference_path"}) | {"goal": goal, "accept": accept}
+        episodes.append(dejanav.Episode(**fields))
+    _from_memory(episodes, out, "phrases")
+
+
+def photos(out):
+    for name, source in (("things", "objectnav"), ("places", "pointnav")):
+        if not (file := out / f"{name}.jsonl").exists():
+            episodes = [e for e in first_houses(source, HOUSES) if e.visit <= 3]
+            dejanav.write_episodes(dejanav.photograph(episodes, out / f"{name}-photos"), file)
+        _from_memory(file, out, name)
+
+
+if __name__ == "__main__":
+    run_parts([memory, no_memory, aws, aws_plain, mistakes, phrases, photos])

@@ -1,0 +1,36 @@
+"""The command that trains a learned method."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+from dejanav.cli import options
+from dejanav.cli.terminal import staged_progress
+
+
+@click.command()
+@click.argument("method")
+@click.option(
+    "--out", type=options.PATH, metavar="DIR", help="New, or to resume. Default: trained-METHOD"
+)
+@click.option("--seed", type=int, default=0)
+@click.option("--scale", type=float, default=1.0, help="Multiplies the training's length and data.")
+@click.option(
+    "--size", type=click.Choice(["small", "paper"], case_sensitive=False), default="small"
+)
+@click.option("--device", default="auto", help="cpu, cuda, mps; auto takes a GPU if there is one.")
+@click.option("--part", "parts", multiple=True, metavar="NAME", help="Train only these weights.")
+def train(method: str, out: Path | None, **arguments: Any) -> None:
+    """Train ans, occant, semexp, gdae, mole or cbet on generated houses."""
+    from dejanav.learning import training
+
+    with staged_progress() as advance:
+        folder = out or Path(f"trained-{method.lower()}")
+        files = training.train(method, folder, progress=advance, **arguments)
+    if os.environ.get("RANK", "0") == "0":
+        click.echo("\n".join(f"Wrote {file}" for file in files))
+
+
+COMMANDS = (train,)

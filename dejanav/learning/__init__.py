@@ -1,0 +1,1 @@
+"""Training the learned methods, on generated houses. Needs the extra `learn`."""

@@ -1,0 +1,1 @@
+"""The neural networks of the learned methods, their inputs, and their weights. Needs torch."""

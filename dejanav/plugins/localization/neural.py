@@ -1,0 +1,60 @@
+"""Active Neural SLAM's pose estimator."""
+
+from collections.abc import Set
+from pathlib import Path
+
+import numpy as np
+import torch
+from pydantic import Field
+
+from dejanav import Context, Estimate, Floats, Localization, Observation, Pose, Steps
+from dejanav.networks.egocentric import NeuralMapper, PoseEstimator
+from dejanav.plugins.learned import Weights
+
+
+class NeuralPose(Localization):
+    """Corrects each step of odometry by a network that compares the maps before and after it."""
+
+    class Options(Localization.Options, Weights):
+        mapper: Path | None = Field(None, description="The depth mapper that it was trained with")
+
+    options: Options
+
+    def needs(self) -> Set[str]:
+        return {"odometry", "depth", "steps"}
+
+    def prepare(self) -> None:
+        self._network = self.options.network(PoseEstimator, "ans-pose")
+        mapper = Weights(weights=self.options.mapper, device=self.options.device)
+        self._mapper = mapper.network(NeuralMapper, "ans-mapper")
+        self._mapper.require(color=False)
+
+    def reset(self, context: Context) -> None:
+        super().reset(context)
+        self.prepare()
+        self._last: Observation | None = None
+        self._map: Floats | None = None
+        self._pose = Pose()
+
+    def locate(self, observation: Observation) -> Estimate:
+        last, self._last = self._last, observation
+        step = (last.odometry if last else Pose()).to(observation.odometry)
+        drive, camera = self.context.body.drive, self.context.body.camera
+        assert isinstance(drive, Steps)
+        assert camera is not None
+        whole = np.array([drive.forward, np.inf, drive.turn])
+        commanded = np.rint(step / whole) * np.nan_to_num(whole, posinf=0)
+        before, self._map = self._map, None
+        # Odometry that reports exactly what was commanded is free of noise.
+        if last and np.abs(step - commanded).max() > 1e-5:
+            before = self._mapper.look(last, camera) if before is None else before
+            self._map = self._mapper.look(observation, camera)
+            if before is not None and self._map is not None:
+                step = step.compose(self._correction(before, self._map, step, commanded))
+        self._pose = self._pose.compose(step)
+        return Estimate(pose=self._pose)
+
+    @torch.inference_mode()
+    def _correction(self, before: Floats, after: Floats, step: Pose, commanded: Floats) -> Pose:
+        inputs = (self._network.tensor(x)[None] for x in (before[:2], after[:2], step, commanded))
+        return Pose(*(self._network(*inputs)[0].cpu().numpy() * self._network.SCALE).tolist())

@@ -1,0 +1,97 @@
+"""GDAE's learned velocity controller."""
+
+from functools import partial
+
+import numpy as np
+import torch
+from pydantic import Field
+
+from dejanav import Body, Floats, Grid, Move, Pose, Steps, Velocities, Velocity, in_sight
+from dejanav.networks.steering import Steering, ranges_at, state_of
+from dejanav.plugins.learned import Weights
+from dejanav.plugins.navigation.planned import Controller, FastMarching
+from dejanav.plugins.navigation.rollout import Rollout
+from dejanav.plugins.navigation.route import Route
+from dejanav.plugins.navigation.stepper import Stepper
+
+_STILL = np.array([-1.0, 0.0])
+
+
+class Td3(FastMarching):
+    """Steers by a TD3 policy toward the furthest point of the planned way that is in sight."""
+
+    class Options(FastMarching.Options, Weights):
+        lookahead: float = Field(1.5, ge=0.4, le=3, description="Meters along the way, at most")
+
+    options: Options
+
+    def prepare(self) -> None:
+        self._network = self.options.network(Steering, "gdae")
+
+    def controller(self) -> Controller:
+        self.prepare()
+        body, helm = self.context.body, _Helm(self._network, self.options.lookahead)
+        if isinstance(body.drive, Steps):
+            return _Stepping(body, body.drive, helm)
+        return _Driving(body, body.drive, helm)
+
+
+class _Helm:
+    """The policy. Its scan is read from the map, so that depth and laser serve alike."""
+
+    def __init__(self, network: Steering, lookahead: float) -> None:
+        self._network, self._lookahead = network, lookahead
+
+    def aim(self, grid: Grid, pose: Pose, route: Route) -> Floats:
+        way = route.onward(pose, self._lookahead)
+        visible = np.flatnonzero(in_sight(grid, grid.clearance < 0.12, np.array(pose[:2]), way))
+        return np.asarray(way[max([min(8, len(way) - 1), *visible])])
+
+    @torch.inference_mode()
+    def command(self, grid: Grid, aim: Floats, pose: Pose, last: Floats) -> Floats:
+        poses = np.array([pose])
+        state = state_of(ranges_at(grid, poses), poses, aim[None], last[None])
+        return np.asarray(self._network(self._network.tensor(state))[0].cpu().numpy(), dtype=float)
+
+
+def _speeds(command: Floats, drive: Velocities) -> Floats:
+    return np.array([(command[0] + 1) / 2 * drive.max_linear, command[1] * drive.max_angular])
+
+
+class _Driving(Rollout):
+    def __init__(self, body: Body, drive: Velocities, helm: _Helm) -> None:
+        super().__init__(body, drive, 1.0)
+        self._helm, self._last = helm, _STILL
+
+    def follow(self, grid: Grid, pose: Pose, route: Route) -> Velocity:
+        self._last = self._helm.command(grid, self._helm.aim(grid, pose, route), pose, self._last)
+        return self.send(_speeds(self._last, self._drive))
+
+
+class _Stepping(Stepper):
+    """Imagines where the policy would drive, and takes the step or turn that comes closest."""
+
+    #: The imagination's tick in seconds, and the most ticks.
+    TICK, TICKS = 0.15, 16
+
+    def __init__(self, body: Body, drive: Steps, helm: _Helm) -> None:
+        super().__init__(body, drive)
+        self._helm = helm
+
+    def follow(self, grid: Grid, pose: Pose, route: Route) -> Move:
+        steer = partial(self._helm.command, grid, self._helm.aim(grid, pose, route))
+        end, command, turned = pose, _STILL, 0.0
+        for _ in range(self.TICKS):
+            meters, turn = _speeds(command := steer(end, command), Velocities()) * self.TICK
+            end, turned = end.compose(Pose(meters, meters * turn / 2, turn)), turned + turn
+            if pose.distance(end) >= self._drive.forward or abs(turned) > 2 * self._drive.turn:
+                break
+        bearing = pose.bearing(end) if pose.distance(end) >= self._drive.forward else turned
+        side = 1 if bearing > 0 else -1
+        # Turning back would undo the last move, so the way between the two headings is taken.
+        straight = abs(bearing) <= self._drive.turn / 2 or side == -self._turning
+        if straight and not self.bumped(pose, np.array([pose.yaw]))[0]:
+            self._turning = 0
+            return Move.FORWARD
+        self._turning = self._turning or side
+        return Move.LEFT if self._turning > 0 else Move.RIGHT

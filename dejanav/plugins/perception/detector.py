@@ -1,0 +1,159 @@
+"""Perception from color and depth, by a Hugging Face detector."""
+
+from collections.abc import Set
+
+import numpy as np
+from pydantic import Field
+from scipy.special import expit
+
+from dejanav import (
+    Context,
+    Detection,
+    Embedding,
+    Floats,
+    ImageGoal,
+    InputError,
+    Instance,
+    ObjectGoal,
+    Observation,
+    Percept,
+    Perception,
+    Snapshot,
+)
+from dejanav.plugins.perception.calibration import Calibration, fitted
+from dejanav.plugins.perception.household import KINDS
+from dejanav.plugins.perception.hub import Precision
+from dejanav.plugins.perception.keyframes import NOVELTY, Keyframes
+from dejanav.plugins.perception.lifting import Lifter
+from dejanav.plugins.perception.mistakes import MISS_RATE, detection_of, shows_goal
+from dejanav.plugins.perception.models import FixedClasses, OpenVocabulary, load_detector
+from dejanav.plugins.perception.phrases import load_phrases
+
+#: The cosine at which an object is as likely as not to be like the one in a photo.
+PHOTO_COSINE = 0.82
+
+
+class Detector(Perception):
+    """Finds objects in camera images, by any name or by a photo, and places them by depth."""
+
+    class Options(Perception.Options):
+        model: str = Field(
+            "google/owlvit-base-patch32",
+            min_length=1,
+            description="A Hugging Face name, or a folder",
+        )
+        language: str | None = Field(
+            "sentence-transformers/all-MiniLM-L6-v2",
+            min_length=1,
+            description="The sentence encoder that interprets phrases; null for none",
+        )
+        categories: list[str] = Field(
+            [], max_length=500, description="To map, beside the household ones and the goal"
+        )
+        device: str = Field("auto", description="cpu, cuda, cuda:1, mps; auto takes a GPU if any")
+        precision: Precision = Field("auto", description="auto is 8 bits on an x86 CPU")
+        detail: float = Field(1.0, ge=0.8, le=3, description="Scales the image shown to the model")
+        novelty: float = Field(
+            NOVELTY,
+            ge=0,
+            le=1,
+            description="The share of new scene that makes a keyframe; 0 for all",
+        )
+        calibrated: bool = Field(True, description="For the default model: use its fit to renders")
+
+    options: Options
+
+    def needs(self) -> Set[str]:
+        return {"color", "depth"}
+
+    def gives(self) -> Set[str]:
+        return {"objects", "appearance"}
+
+    def prepare(self) -> None:
+        self._load()
+        if self.options.language:
+            load_phrases(self.options.language)
+
+    def reset(self, context: Context) -> None:
+        super().reset(context)
+        options, goal, words = self.options, context.goal, context.vocabulary
+        assert context.body.camera is not None
+        self._model, self._watching = self._load(), False
+        self._keyframes = Keyframes(context.body.camera, options.novelty)
+        calibrated = options.calibrated and self._model.fingerprint == fitted().fingerprint
+        self._calibration = fitted() if calibrated else Calibration()
+        names = list(dict.fromkeys([*KINDS, *map(words, options.categories)]))
+        self._categories = self._model.categories(names, words)
+
+        #: The categories that the goal stands for, and what else may give it away.
+        self._meant: frozenset[str] = frozenset()
+        self._photo: Embedding | None = None
+        self._texts: Floats | None = None
+        if isinstance(goal, ImageGoal) and goal.of == "object":
+            self._study_photo(goal)
+        elif isinstance(goal, ObjectGoal) and not any(map(context.wants, self._categories)):
+            self._study_phrase(goal.category)
+
+    def detect(self, observation: Observation) -> Percept | None:
+        color, depth, camera = observation.color, observation.depth, self.context.body.camera
+        if color is None or depth is None or camera is None:
+            return None
+        if not self._keyframes.due(observation, self._watching):
+            return None
+        lifter, detections = Lifter(depth, camera), list[Detection]()
+        for box in self._model.find(color, self._categories, self.options.detail):
+            if solid := lifter.lift(box.corners):
+                chances = self._calibration.chances(self._categories, box.logits, box.vector, solid)
+                named = dict(zip(self._categories, chances.tolist(), strict=True))
+                detections += detection_of(named, solid.points, self._embedding(box.vector))
+        self._watching = shows_goal(detections, self._is_meant)
+        return Percept(time=observation.time, detections=tuple(detections), miss_rate=MISS_RATE)
+
+    def likeness(self, item: Instance | Snapshot) -> float:
+        if isinstance(item, Snapshot):
+            return 0.0
+        by_name = sum(share for name, share in item.shares.items() if self._is_meant(name))
+        if self._photo:
+            cosine = self._photo.cosine(item.embedding)
+            return max(by_name, float(expit((cosine - PHOTO_COSINE) / 0.03)))
+        stored = item.embedding
+        if (
+            self._texts is not None
+            and stored
+            and stored.comparable(self._embedding(self._texts[0]))
+        ):
+            # Would the detector have given it the goal's name, had it been asked?
+            *others, own = (self._texts @ stored.vector).tolist()
+            return max(by_name, float(expit((own - max(others) - 0.01) / 0.02)))
+        return by_name
+
+    def _load(self) -> OpenVocabulary | FixedClasses:
+        return load_detector(self.options.model, self.options.device, self.options.precision)
+
+    def _embedding(self, vector: Floats | None) -> Embedding | None:
+        return None if vector is None else Embedding.of(self._model.fingerprint, vector)
+
+    def _is_meant(self, category: str) -> bool:
+        return category in self._meant or self.context.wants(category)
+
+    def _study_phrase(self, goal: str) -> None:
+        if self.options.language:
+            self._meant = load_phrases(self.options.language).meaning(goal.replace("_", " "))
+        if not self._meant and isinstance(self._model, OpenVocabulary):
+            self._categories.append(goal)
+            self._texts = np.array([self._model.text(name) for name in self._categories])
+
+    def _study_photo(self, goal: ImageGoal) -> None:
+        """The photo's subject is the box that is largest, nearest its middle and surest."""
+        subjects = []
+        for box in self._model.find(goal.pixels(), self._categories, self.options.detail):
+            low, high = box.corners.clip(0, 1).reshape(2, 2)
+            chances = self._calibration.chances(self._categories, box.logits, box.vector, None)
+            standing = np.sqrt((high - low).prod()) * np.exp(-8 * ((low + high - 1) ** 2).sum() / 4)
+            subjects.append((standing * chances.sum(), box, chances))
+        if not subjects:
+            raise InputError("the detector finds no object in the goal's photo")
+        _, box, chances = max(subjects, key=lambda subject: subject[0])
+        self._photo = self._embedding(box.vector)
+        if chances.max() > 0.5 * chances.sum():
+            self._meant = frozenset([self._categories[chances.argmax()]])

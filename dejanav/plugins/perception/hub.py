@@ -1,0 +1,68 @@
+"""Loading Hugging Face models, by name or from a folder."""
+
+import logging
+import warnings
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+import transformers
+
+from dejanav import InputError
+
+Precision = Literal["auto", "float32"]
+
+
+@contextmanager
+def loading(name: str) -> Iterator[str]:
+    """Gives what to pass to `from_pretrained`, and names the cause if that fails."""
+    folder = Path(name).expanduser()
+    if name.startswith(("/", "~", ".")) and not folder.is_dir():
+        raise InputError(f"the model '{name}' cannot be loaded: there is no such folder")
+    transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    verbosity = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity(logging.ERROR)
+    try:
+        yield str(folder) if folder.is_dir() else name
+    except InputError:
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split())[:400]
+        raise InputError(
+            f"the model '{name}' cannot be loaded. A name needs huggingface.co to be reachable "
+            "the first time; without a network, give a folder that holds the model, with "
+            f"safetensors weights. The cause: {cause}"
+        ) from error
+    finally:
+        transformers.logging.set_verbosity(verbosity)
+
+
+def weights_of(kind: Any, source: str, **options: Any) -> Any:
+    """A model from safetensors files, so that nothing is unpickled and no downloaded code runs."""
+    options |= {"use_safetensors": True, "trust_remote_code": False, "output_loading_info": True}
+    model, report = kind.from_pretrained(source, **options)
+    if missing := sorted(report["missing_keys"]):
+        raise InputError(f"the model '{source}' lacks weights, such as {missing[0]}")
+    return model.eval().requires_grad_(False)
+
+
+def fingerprint_of(model: Any) -> str:
+    """A name for a model's weights, the same wherever they were loaded from."""
+    digest = 0
+    for parameter in model.parameters():
+        digest = zlib.crc32(parameter.flatten()[:16].float().cpu().numpy().tobytes(), digest)
+    return f"{model.config.model_type}-{digest:08x}"
+
+
+def speed_up(module: torch.nn.Module, device: torch.device, precision: Precision) -> None:
+    """On an x86 CPU, 8-bit linear layers take half the time."""
+    engine = torch.backends.quantized.engine
+    if precision == "auto" and device.type == "cpu" and engine in ("x86", "fbgemm"):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            tools: Any = torch.ao.quantization
+            layers = {torch.nn.Linear: tools.per_channel_dynamic_qconfig}
+            tools.quantize_dynamic(module, layers, inplace=True)

@@ -1,0 +1,71 @@
+"""Which frames are worth a detector's time."""
+
+from collections import deque
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from dejanav import Camera, Floats, Mask, Observation, Pose, projection
+
+#: What was seen counts as known for this many keyframes, so that odometry's drift does no harm.
+REMEMBERED = 30
+#: A surface is new again when it is seen from this share of the distance.
+CLOSER = 0.7
+#: What a pixel of bare wall is worth, and one of anything that stands before a wall.
+WALL, THING = 0.2, 3.0
+#: Meters between views of something that may be the goal.
+CLOSE_WATCH = 0.45
+#: The worth of what is new in a frame, as a share of its pixels, that makes it a keyframe.
+NOVELTY = 0.07
+
+
+class Keyframes:
+    """A frame is due if enough of it shows surfaces that are new, or now much nearer."""
+
+    def __init__(self, camera: Camera, novelty: float = NOVELTY) -> None:
+        self._optics, self._novelty = projection(camera), novelty
+        self._grid = np.ix_(
+            *(np.linspace(0, n - 1, 24, dtype=int) for n in (camera.height, camera.width))
+        )
+        self._known: deque[Floats] = deque(maxlen=REMEMBERED)
+        self._last: Observation | None = None
+        self._previous = Pose()
+
+    def due(self, observation: Observation, watching: bool) -> bool:
+        """`watching` says that the last keyframe showed what may be the goal."""
+        assert observation.depth is not None
+        pose, last = observation.odometry, self._last
+        points, worth = self._surfaces(observation.depth, pose)
+        # A robot that stands still may be waiting for a second opinion.
+        standing, self._previous = max(map(abs, self._previous.to(pose))) < 0.005, pose
+        due = (
+            last is None
+            or (standing and observation.time >= last.time + 1)
+            or (watching and pose.distance(last.odometry) >= CLOSE_WATCH)
+            or worth[self._new(points)].sum() >= self._novelty
+        )
+        if due:
+            self._known.append(points)
+            known = np.concatenate([np.full((1, 4), 1e6), *self._known])
+            self._tree, self._depths = cKDTree(known[:, :3], balanced_tree=False), known[:, 3]
+            self._last = observation
+        return bool(due)
+
+    def _surfaces(self, depth: Floats, pose: Pose) -> tuple[Floats, Floats]:
+        """A sample of what is not floor or ceiling, as x, y, z and depth; and each one's worth."""
+        optics, depth = self._optics, depth[self._grid]
+        valid = optics.valid(depth)
+        points = optics.position + optics.rays[self._grid] * np.where(valid, depth, 0)[..., None]
+        valid &= (points[..., 2] > 0.08) & (points[..., 2] < 2.0)
+        highest = np.take_along_axis(points, valid.argmax(axis=0)[None, :, None], axis=0)
+        upright = np.linalg.norm((points - highest)[..., :2], axis=-1) < 0.1
+        worth = np.where(upright & (highest[..., 2] > 1.1), WALL, THING) / depth.size
+        # Far things are small in the image, but no less worth finding.
+        worth *= np.clip(np.nan_to_num(depth) / 2, 0.5, 2)
+        return np.column_stack([pose.apply(points[valid]), depth[valid]]), worth[valid]
+
+    def _new(self, points: Floats) -> Mask:
+        # Where there is no neighbor, the index wraps around to the first row, which is far off.
+        index = self._tree.query(points[:, :3], 4, distance_upper_bound=0.35)[1]
+        depths = self._depths[index % len(self._depths)].min(axis=1)
+        return np.asarray(np.maximum(points[:, 3], 1.2) < CLOSER * depths)

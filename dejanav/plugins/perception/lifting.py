@@ -1,0 +1,83 @@
+"""From a box in the image to the surface points of the thing in it."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from dejanav import Camera, Floats, Mask, projection
+
+#: Depth is read at about this many columns.
+COLUMNS = 160
+#: Points this close, in meters and seen from above, hang together.
+GAP = 0.15
+
+
+@dataclass(frozen=True)
+class Solid:
+    """What a box holds."""
+
+    points: Floats
+    #: The pixels that they came from, on the grid of `Lifter.pixels`.
+    mask: Mask
+    #: Whether it is flush with a wall, and whether more of it may lie outside the image.
+    flat: bool
+    cut_at_top: bool
+    cut_at_side: bool
+
+    @property
+    def top(self) -> float:
+        """Its height above the floor."""
+        return float(self.points[:, 2].max())
+
+    @property
+    def length(self) -> float:
+        """Its longest side, seen from above."""
+        angles = np.arange(8) * math.pi / 8
+        return float(np.ptp(self.points[:, :2] @ [np.cos(angles), np.sin(angles)], axis=0).max())
+
+
+class Lifter:
+    """Lifts the boxes of one frame."""
+
+    def __init__(self, depth: Floats, camera: Camera) -> None:
+        optics, step = projection(camera), max(camera.width // COLUMNS, 1)
+        #: Picks the pixels that are read out of a whole image.
+        self.pixels = np.s_[step // 2 :: step, step // 2 :: step]
+        self._valid = optics.valid(depth[self.pixels])
+        self._depth = np.where(self._valid, depth[self.pixels], np.nan)
+        self._points = optics.position + optics.rays[self.pixels] * self._depth[..., None]
+
+    def lift(self, box: Floats) -> Solid | None:
+        """`box` is left, top, right and bottom as shares of the image. None if depth is lacking."""
+        rows, columns = self._valid.shape
+        left, top, right, bottom = np.rint(box.clip(0, 1) * (columns, rows, columns, rows)).astype(
+            int
+        )
+        window = np.s_[top:bottom, left:right]
+        points = self._points[window]
+        if self._valid[window].sum() < max(0.35 * self._valid[window].size, 6):
+            return None
+        ys, xs = (np.cos(np.linspace(-1.4, 1.4, count)) for count in points.shape[:2])
+        centrality = ys[:, None] * xs
+        keep = points[..., 2] > 0.06
+
+        # A surface that goes straight on up, past the top of the box, is a wall or a door jamb.
+        above = self._points[max(top - 3, 0), left:right, :2]
+        slack = 0.05 + 0.004 * self._depth[window] ** 2
+        wall = (np.linalg.norm(points[..., :2] - above, axis=-1) < slack) & (top >= 3)
+        flat = bool(centrality[keep & ~wall].sum() < 0.15 * centrality[keep].sum())
+        keep &= centrality > 0.25 if flat else ~wall
+        if keep.sum() < 4:
+            return None
+
+        # Of what is left, the object is the connected part that fills most of the box's middle.
+        cells = np.floor(points[keep][:, :2] / GAP).astype(int)
+        index = tuple((cells - cells.min(axis=0)).T)
+        footprint = np.zeros(np.ptp(cells, axis=0) + 1, dtype=bool)
+        footprint[index] = True
+        parts = ndimage.label(footprint, np.ones((3, 3)))[0][index]
+        mask = np.zeros(self._valid.shape, dtype=bool)
+        mask[window][keep] = parts == np.bincount(parts, centrality[keep]).argmax()
+        return Solid(self._points[mask], mask, flat, top < 3, left < 3 or right > columns - 3)
