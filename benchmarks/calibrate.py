@@ -31,8 +31,9 @@ from dejanav.sim.render import Frame
 SEEDS, WALKS = range(500, 540), 9
 CAMERA, NAMES = Camera(width=640, height=480), list(KINDS)
 MODEL = Detector().options.model
-#: Holds the fitted weights near zero, so that the fit stays near the model's own view.
-RIDGE = 0.02
+#: These hold the fitted weights near zero and the slope near its start, so that the fit stays near
+#: the model's own view. Weaker ones do worse on furniture that the fit has not seen.
+RIDGE, SLOPE_RIDGE = 0.08, 2000
 QUANTILES = 16
 
 
@@ -153,7 +154,7 @@ def fit_calibration(boxes, known):
     labels = torch.tensor(
         [NAMES.index(box["name"]) if box["name"] else len(NAMES) for box in boxes]
     )
-    optimizer = torch.optim.LBFGS(fit, max_iter=150, history_size=20, line_search_fn="strong_wolfe")
+    optimizer = torch.optim.LBFGS(fit, max_iter=80, history_size=10, line_search_fn="strong_wolfe")
 
     def loss():
         optimizer.zero_grad()
@@ -161,6 +162,7 @@ def fit_calibration(boxes, known):
             scores(fit, known, *inputs), labels, reduction="sum"
         )
         total = total + RIDGE * (fit[3][:, 1:] ** 2).sum() + 0.5 * (fit[3][:, 0] ** 2).sum()
+        total = total + SLOPE_RIDGE * (fit[0] - calibration.Calibration().slope) ** 2
         total.backward()
         return total
 
@@ -184,11 +186,18 @@ def cross_validate(boxes, known, folds):
         classify(inside, fit_calibration(outside, known), known)
 
 
+def astray(box, view, on=""):
+    """Whether a box names a neighbor that is really there, as a chair's does on its table."""
+    name = max(box["said"], key=box["said"].get, default=on)
+    return name != on and any(thing["name"] == name for thing in view["things"])
+
+
 def settle(views):
     """Give each thing the surest outcome among the boxes on it."""
     for view in views:
         for number, thing in enumerate(view["things"]):
-            said = [box["said"] for box in view["boxes"] if box["on"] == number]
+            boxes = [box for box in view["boxes"] if box["on"] == number]
+            said = [box["said"] for box in boxes if not astray(box, view, thing["name"])]
             thing["outcome"] = max(said, key=lambda s: max(s.values(), default=0), default={})
 
 
@@ -244,7 +253,12 @@ def fit_mistakes(views):
 
     lucks = np.array([luck(view) for view in views]).reshape(-1, 3)
     _, close, apart = np.corrcoef(lucks[np.isfinite(lucks).all(axis=1)].T)[0]
-    phantoms = [b["said"] for view in views for b in view["boxes"] if b["on"] < 0 and b["said"]]
+    phantoms = [
+        b["said"]
+        for view in views
+        for b in view["boxes"]
+        if b["on"] < 0 and b["said"] and not astray(b, view)
+    ]
     return mistakes.Record(
         outcomes=outcomes,
         phantoms=sorted(phantoms[:: len(phantoms) // 64 + 1], key=lambda o: max(o, key=o.get)),

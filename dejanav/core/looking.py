@@ -86,11 +86,13 @@ def _look(
     shown: Mask,
 ) -> None:
     for k in range(len(points)):
-        if not 0.2 < (depth := pixels[k, 2]) < 0.8 * max_depth:
+        depth = pixels[k, 2]
+        if depth <= 0.2 or depth >= 0.8 * max_depth:
             continue
         row = int(min(max(pixels[k, 1] / _SHRINK, 0), nearest.shape[0] - 1))
         column = int(min(max(pixels[k, 0] / _SHRINK, 0), nearest.shape[1] - 1))
-        if nearest[row, column] > 0 and (behind := nearest[row, column] - depth) > -0.1:
+        behind = nearest[row, column] - depth
+        if nearest[row, column] > 0 and behind > -0.1:
             through[k] = behind > 0.15 + 0.03 * depth
             # A surface flat on a wall is in view when the wall is, but only from its own side.
             toward = math.atan2(-points[k, 1], -points[k, 0])

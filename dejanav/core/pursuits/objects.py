@@ -18,12 +18,15 @@ from dejanav.core.world import Situation, Target
 
 #: The belief above which an object is worth a stop.
 CERTAIN = 0.9
-#: The likeness to the goal that is worth a stop, a visit, and a visit late in a search.
-ALIKE, SIMILAR, FAINT = 0.6, 0.35, 0.2
-#: Objects whose chance of being the goal is this much below the best one's are passed over.
+#: The likeness to the goal that is worth a stop.
+ALIKE = 0.6
+#: With a fallible detector: the chance of being the goal that is worth a visit nearby, what each
+#: meter adds to that, and the most that is asked.
+WORTH, PER_METER, WORTH_ANY_WAY = 0.3, 0.035, 0.65
+#: Objects whose chance is this much below the best one's are passed over.
 RIVAL = 0.25
-#: A search is late after this many meters, or when nothing is left to explore.
-LATE = 40.0
+#: After this many meters, or when nothing is left to explore, this much less is asked.
+LATE, LENIENCE = 50.0, 0.12
 #: Seconds after which a target is drawn afresh, and after which a blocked one is tried again.
 REFRESH, RETRY = 6, 30
 #: A fallible detector's points may not all be the object's, so the robot goes this much closer.
@@ -40,7 +43,7 @@ class ObjectPursuit(Pursuit):
     """
 
     def __init__(self, body: Body, likeness: Callable[[Instance], float], reach: float) -> None:
-        self._camera, self._likeness, self._least = body.camera, likeness, SIMILAR
+        self._camera, self._likeness, self._lenience = body.camera, likeness, 0.0
         self._reach = reach - 0.02
         self._survey = look_around(body)
         self._target: Target | None = None
@@ -96,8 +99,8 @@ class ObjectPursuit(Pursuit):
         self._target = None
 
     def exhausted(self) -> Stop | None:
-        if self._fallible and self._least == SIMILAR:
-            self._least = FAINT
+        if self._fallible and not self._lenience:
+            self._lenience = LENIENCE
             return None
         return Stop.UNREACHABLE if self._blocked_until else Stop.NOT_FOUND
 
@@ -108,7 +111,7 @@ class ObjectPursuit(Pursuit):
     def _keep_time(self, situation: Situation) -> None:
         self._now = situation.observation.time
         if self._driven > LATE and self._fallible:
-            self._least = FAINT
+            self._lenience = LENIENCE
         if self._stand is None or self._stand.distance(situation.pose) > 0.15:
             self._driven += self._stand.distance(situation.pose) if self._stand else 0
             self._stand, self._still_since = situation.pose, self._now
@@ -118,15 +121,24 @@ class ObjectPursuit(Pursuit):
     def _is_candidate(self, item: Instance) -> bool:
         return (
             item.belief >= PLAUSIBLE
-            and self._likeness(item) >= self._least
+            and self._chance(item) >= WORTH - self._lenience
             and (self._doubts[item.id] < 2 or (self._doubts[item.id] < 3 and self._may_retry(item)))
         )
+
+    def _chance(self, item: Instance) -> float:
+        return item.belief * self._likeness(item)
+
+    def _worth_the_way(self, item: Instance, pose: Pose) -> bool:
+        asked = min(WORTH + PER_METER * item.distance(pose), WORTH_ANY_WAY) - self._lenience
+        return item.id in self._aims or self._chance(item) >= asked
 
     def _may_retry(self, item: Instance) -> bool:
         return not self._fallible or self._is_certain(item)
 
     def _is_certain(self, item: Instance) -> bool:
-        return item.belief >= CERTAIN and self._likeness(item) >= ALIKE
+        # After a second look there is no more to learn, and the likelier name decides.
+        alike = 0.5 if self._doubts[item.id] else ALIKE
+        return item.belief >= CERTAIN and self._likeness(item) >= alike
 
     def _reach_of(self, item: Instance) -> float:
         return self._reach * (1 - 0.22 * self._doubts[item.id] - MARGIN * self._fallible)
@@ -178,8 +190,9 @@ class ObjectPursuit(Pursuit):
     def _approach(self, situation: Situation, candidates: list[Instance]) -> Target | None:
         open_ = [item for item in candidates if self._blocked_until.get(item.id, 0) <= self._now]
         if self._fallible:
-            chances = [item.belief * self._likeness(item) for item in open_]
-            open_ = [o for o, c in zip(open_, chances, strict=True) if c >= max(chances) - RIVAL]
+            open_ = [item for item in open_ if self._worth_the_way(item, situation.pose)]
+            least = max(map(self._chance, open_), default=0) - RIVAL
+            open_ = [item for item in open_ if self._chance(item) >= least]
         aims = [item.id for item in open_]
         if self._target is None or aims != self._aims or self._now >= self._chosen_at + REFRESH:
             grid = situation.world.grid

@@ -25,13 +25,13 @@ GAP = 0.15
 #: No belief gets higher than the first, and one unsure view gives the second at most.
 MAX_BELIEF, ONE_VIEW = 0.995, 0.8
 #: A view counts in full if it is taken this many meters from the last.
-APART = 0.5
+APART = 0.7
 #: A detection with a lower chance than this speaks against the object.
 NEUTRAL = 0.4
 
 
 def sightings_of(detection: Detection, eye: tuple[float, float]) -> list[Instance]:
-    """A detection's parts, in the body's frame. One category's mask may cover several objects."""
+    """A detection's parts, in the body's frame. A sure mask may cover several objects."""
     points = detection.points[:: len(detection.points) // 2000 * 2 + 1]
     if not len(points := points[np.abs(points).sum(axis=1) < 200]):
         return []
@@ -47,6 +47,8 @@ def sightings_of(detection: Detection, eye: tuple[float, float]) -> list[Instanc
     mask = np.zeros(np.ptp(cells, axis=0) + 1, dtype=bool)
     mask[index] = True
     parts, count = ndimage.label(mask, np.ones((3, 3)))
+    if detection.score < 1:
+        parts, count = mask, 1
     evidence = {**detection.alternatives, detection.category: detection.score}
     belief, look = min(max(sum(evidence.values()), 1e-3), 1), detection.embedding
     return [
@@ -111,7 +113,7 @@ class Instances:
 
     def _novelty(self, item: Instance, pose: Pose) -> float:
         """A detector repeats its mistakes, so a view from the same spot counts for little."""
-        return min(max(pose.distance(self._judged_from[item.id]) / APART, 0.15), 1.0)
+        return min(max(pose.distance(self._judged_from[item.id]) / APART, 0.05), 1.0)
 
     def _weighed(self, known: Instance, new: Instance, chance: float, pose: Pose) -> Instance:
         weight = self._novelty(known, pose)

@@ -27,6 +27,7 @@ from dejanav.plugins.perception.mistakes import (
     Mistakes,
     condition,
     detection_of,
+    plausible,
     shows_goal,
 )
 
@@ -109,7 +110,7 @@ class LabelPerception(Perception):
                 else:
                     how = condition(float(np.hypot(*middle[:2])), len(points) / depth.size)
                     chances = self._mistakes.seen_as(name, how, robot.apply(middle), robot)
-                yield from detection_of(chances, points.copy())
+                yield from detection_of(plausible(chances, name, points), points.copy())
 
 
 @kernel

@@ -72,12 +72,24 @@ class Lifter:
         if keep.sum() < 4:
             return None
 
-        # Of what is left, the object is the connected part that fills most of the box's middle.
-        cells = np.floor(points[keep][:, :2] / GAP).astype(int)
-        index = tuple((cells - cells.min(axis=0)).T)
+        # Of what is left, the object is the connected part that fills most of the box's middle
+        # and ends with the box. What stands in front of it usually goes on past the box's sides.
+        inside = np.zeros(self._valid.shape, dtype=bool)
+        inside[window], margin = keep, max((right - left) // 3, 2)
+        sides = np.zeros_like(inside)
+        sides[top:bottom, max(left - margin, 0) : right + margin] = True
+        sides[window] = False
+        cells = np.floor(self._points[inside][:, :2] / GAP).astype(int)
+        low, index = cells.min(axis=0), tuple((cells - cells.min(axis=0)).T)
         footprint = np.zeros(np.ptp(cells, axis=0) + 1, dtype=bool)
         footprint[index] = True
-        parts = ndimage.label(footprint, np.ones((3, 3)))[0][index]
-        mask = np.zeros(self._valid.shape, dtype=bool)
-        mask[window][keep] = parts == np.bincount(parts, centrality[keep]).argmax()
+        parts = ndimage.label(footprint, np.ones((3, 3)))[0]
+        beside = self._points[sides & (self._points[..., 2] > 0.06)][:, :2] / GAP - low - 0.5
+        spills = ndimage.map_coordinates(
+            ndimage.maximum_filter(parts, 3), beside.T, order=0, mode="grid-constant"
+        )
+        parts, counts = parts[index], np.bincount(parts[index])
+        spilled = np.bincount(spills, minlength=len(counts)) / np.maximum(counts, 1)
+        mask = np.zeros_like(inside)
+        mask[inside] = parts == (np.bincount(parts, centrality[keep]) / (1 + 12 * spilled)).argmax()
         return Solid(self._points[mask], mask, flat, top < 3, left < 3 or right > columns - 3)

@@ -10,6 +10,8 @@ from pydantic import BaseModel
 from scipy.special import ndtr
 
 from dejanav import Detection, Embedding, Floats, Pose
+from dejanav.plugins.perception.calibration import fitted, misfits
+from dejanav.plugins.perception.lifting import Solid
 
 FITTED = Path(__file__).with_name("mistakes.json")
 #: The chance of overlooking an object in plain view, raised since nearby views fail together.
@@ -48,6 +50,15 @@ def shows_goal(detections: Iterable[Detection], wanted: Callable[[str], bool]) -
         for found in detections
         for name, chance in [(found.category, found.score), *found.alternatives.items()]
     )
+
+
+def plausible(outcome: Outcome, category: str, points: Floats) -> Outcome:
+    """Less the confusions that an object's size rules out, as it would for the real detector."""
+    if not (others := [name for name in outcome if name != category]):
+        return outcome
+    solid = Solid(points, np.empty((0, 0), dtype=bool), False, cut_at_top=True, cut_at_side=True)
+    kept = np.exp(-misfits(others, solid) @ fitted().penalties).tolist()
+    return outcome | {name: outcome[name] * share for name, share in zip(others, kept, strict=True)}
 
 
 def condition(distance: float, share: float) -> str:
