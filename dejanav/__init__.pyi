@@ -67,6 +67,7 @@ from .core.looking import views_of as views_of
 from .core.marching import descend as descend
 from .core.marching import march as march
 from .core.marching import travel_cost as travel_cost
+from .core.objects import PLAUSIBLE as PLAUSIBLE
 from .core.objects import Instance as Instance
 from .core.observation import Detection as Detection
 from .core.observation import Estimate as Estimate

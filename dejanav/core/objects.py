@@ -91,9 +91,9 @@ class Instance(Record):
         named_alike = self.category == other.category
         if named_alike and min(item.shares.get(item.category, 1) for item in (self, other)) > 0.75:
             return True
-        if len(self.evidence) == len(other.evidence) == 1 and self.embedding is None:
-            unsure = min(self.belief, other.belief) < 0.99
-            return unsure and bool(np.abs(self.bounds - other.bounds).max() < 0.15)
+        one_name = len(self.evidence) == len(other.evidence) == 1 and self.embedding is None
+        if one_name and max(self.belief, other.belief) >= 0.99:
+            return False
         (low, high), (other_low, other_high) = self.bounds[:, 2], other.bounds[:, 2]
         common = min(high, other_high) - max(low, other_low) + 0.05
         inside = [

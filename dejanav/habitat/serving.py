@@ -49,6 +49,7 @@ class Service:
         robot = Robot(body, {*setup["cameras"], "odometry", "steps"})
         try:
             loaded = Pipeline(compose(pipeline, overrides), Path(pipeline).stem, robot=robot)
+            loaded.prepare()
             self._pipeline = self._stack.enter_context(closing(loaded))
             if loaded.memory:
                 folder = store or self._stack.enter_context(tempfile.TemporaryDirectory())

@@ -9,6 +9,7 @@ from scipy.special import expit, logit
 
 from dejanav import (
     GONE,
+    PLAUSIBLE,
     REJECTED,
     Camera,
     Detection,
@@ -103,6 +104,8 @@ class Instances:
                 if view.plain:
                     belief = doubted(belief, miss_rate ** self._novelty(item, pose))
                     self._judged_from[item.id] = pose
+                    if miss_rate and belief < PLAUSIBLE <= item.belief:
+                        belief = GONE / 2
                 belief *= 1 - through
             if through > 0.75 or (belief < GONE and not miss_rate):
                 del self._by_id[item.id]
@@ -119,7 +122,7 @@ class Instances:
         weight = self._novelty(known, pose)
         gain = logit(min(chance, 0.98)) - logit(NEUTRAL) if known.last_seen < new.last_seen else 0
         belief = min(max(expit(logit(known.belief) + weight * gain), REJECTED), MAX_BELIEF)
-        evidence = {name: weight * score for name, score in new.evidence.items()}
+        evidence = {name: max(weight, 0.4) * score for name, score in new.evidence.items()}
         # A box that was called something else may hold a neighbor too, so its points are left out.
         points = new.points if new.category in known.shares else new.points[:0]
         return known.fused(new.replace(evidence=evidence, points=points)).replace(belief=belief)
