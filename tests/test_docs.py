@@ -71,3 +71,9 @@ def test_the_wheel_has_all_that_the_package_reads(tmp_path):
         shipped = {name for name in wheel.namelist() if name.startswith("dejanav/")}
     files = [path for path in ROOT.glob("dejanav/**/*.*") if "__pycache__" not in path.parts]
     assert shipped == {path.relative_to(ROOT).as_posix() for path in files}
+
+
+def test_the_vision_page(tmp_path):
+    (tmp_path / "p.yaml").write_text(*blocks("docs/vision.md", "yaml"))
+    detector = dejanav.load_pipeline(tmp_path / "p.yaml").resolved["perception"]["objects"]
+    assert (detector["use"], detector["categories"]) == ("detector", ["guitar"])

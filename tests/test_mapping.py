@@ -83,7 +83,7 @@ def test_a_late_detection_is_placed_from_where_its_frame_was_taken():
 def test_a_phantom_fades_and_a_confusion_is_outvoted():
     surveyor, house = Surveyor(), flat(piece("fridge", 4, 2.5))
     for k, names in enumerate([["oven", "bed"], ["fridge"], ["fridge"], ["fridge"]]):
-        pose = Pose(1, 2.5 + 0.7 * (k % 2))
+        pose = Pose(1 + 0.5 * (k % 2), 2.5)
         seen = surveyor.sense(house, pose)
         points = surveyor.eyes.detect(seen).detections[0].points
         found = [

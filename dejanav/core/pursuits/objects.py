@@ -18,6 +18,8 @@ from dejanav.core.world import Situation, Target
 
 #: The belief above which an object is worth a stop.
 CERTAIN = 0.9
+#: The class evidence that a stop takes from a fallible detector: three good views or more.
+EVIDENCE = 2.2
 #: The likeness to the goal that is worth a stop.
 ALIKE = 0.6
 #: With a fallible detector: the chance of being the goal that is worth a visit nearby, what each
@@ -138,7 +140,8 @@ class ObjectPursuit(Pursuit):
     def _is_certain(self, item: Instance) -> bool:
         # After a second look there is no more to learn, and the likelier name decides.
         alike = 0.5 if self._doubts[item.id] else ALIKE
-        return item.belief >= CERTAIN and self._likeness(item) >= alike
+        witnessed = not self._fallible or sum(item.evidence.values()) >= EVIDENCE
+        return witnessed and item.belief >= CERTAIN and self._likeness(item) >= alike
 
     def _reach_of(self, item: Instance) -> float:
         return self._reach * (1 - 0.22 * self._doubts[item.id] - MARGIN * self._fallible)

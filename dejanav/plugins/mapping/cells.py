@@ -11,6 +11,8 @@ from dejanav.plugins.mapping.sweep import STEP, UNSEEN, Sweep
 HIT, MISS, MOST, LEAST = 4, 2, 7, -3
 #: The height, in centimeters, given to something felt but not seen.
 FELT_HEIGHT = 8
+#: A bump within this many meters of an obstacle is put down to that.
+GRAZE = 0.12
 
 
 class Cells:
@@ -84,7 +86,12 @@ class Cells:
         swept = np.hypot(np.maximum(along - stride, 0), across) <= body.radius + 0.025
         points = pose.apply(np.column_stack([along[swept], across[swept]]))
         if not (grid.sample(grid.evidence, points) > 0).any():
+            # Beside an obstacle it was most likely a graze, which must not close a narrow way.
+            around = grid.part(pose.apply(np.mgrid[-1:2, -1:2].T * (body.radius + stride + 0.2)))
+            near = around.sample(around.clearance, points, outside=1)
             ahead = [pose.ahead(body.radius + stride / 2, turn) for turn in (-0.15, 0, 0.15)]
+            if near.min() < GRAZE:
+                ahead = [points[near.argmin()]]
             felt = tuple(grid.cells(ahead).T)
             grid.evidence[felt], grid.height[felt] = HIT, FELT_HEIGHT
 

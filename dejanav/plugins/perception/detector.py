@@ -21,16 +21,19 @@ from dejanav import (
     Snapshot,
 )
 from dejanav.plugins.perception.calibration import Calibration, fitted
-from dejanav.plugins.perception.household import KINDS
+from dejanav.plugins.perception.household import KINDS, kind_of
 from dejanav.plugins.perception.hub import Precision
 from dejanav.plugins.perception.keyframes import NOVELTY, Keyframes
 from dejanav.plugins.perception.lifting import Lifter
 from dejanav.plugins.perception.mistakes import MISS_RATE, detection_of, shows_goal
 from dejanav.plugins.perception.models import FixedClasses, OpenVocabulary, load_detector
 from dejanav.plugins.perception.phrases import load_phrases
+from dejanav.plugins.perception.sizes import share_of
 
 #: The cosine at which an object is as likely as not to be like the one in a photo.
 PHOTO_COSINE = 0.82
+#: Things up to this long, in meters, are cut free of what stands around them.
+COMPACT = 1.2
 
 
 class Detector(Perception):
@@ -105,14 +108,16 @@ class Detector(Perception):
             if solid := lifter.lift(box.corners):
                 chances = self._calibration.chances(self._categories, box.logits, box.vector, solid)
                 named = dict(zip(self._categories, chances.tolist(), strict=True))
-                detections += detection_of(named, solid.points, self._embedding(box.vector))
+                longest = kind_of(self._categories[chances.argmax()]).length[1]
+                points = solid.within(longest) if longest <= COMPACT else solid.points
+                detections += detection_of(named, points, self._embedding(box.vector))
         self._watching = shows_goal(detections, self._is_meant)
         return Percept(time=observation.time, detections=tuple(detections), miss_rate=MISS_RATE)
 
     def likeness(self, item: Instance | Snapshot) -> float:
         if isinstance(item, Snapshot):
             return 0.0
-        by_name = sum(share for name, share in item.shares.items() if self._is_meant(name))
+        by_name = share_of(item, self._is_meant)
         if self._photo:
             cosine = self._photo.cosine(item.embedding)
             return max(by_name, float(expit((cosine - PHOTO_COSINE) / 0.03)))

@@ -17,6 +17,8 @@ class Kind(NamedTuple):
     length: Span = (0.0, 0.7)
     #: Whether it may hang flat on a wall.
     flat: bool = False
+    #: The most that its shortest side may be.
+    width: float = 10.0
 
 
 KINDS = {
@@ -41,7 +43,7 @@ KINDS = {
     "sink": Kind(
         "sink|bathroom sink", "wash hands or dishes, brush teeth", (0.7, 1.3), (0.35, 1.4)
     ),
-    "sofa": Kind("sofa|couch", "sit on, relax", (0.6, 1.2), (1.3, 3.2)),
+    "sofa": Kind("sofa|couch", "sit on, relax", (0.6, 1.2), (1.3, 3.2), width=1.2),
     "table": Kind("table|dining table", "eat a meal", (0.65, 1.0), (0.7, 2.8)),
     "toilet": Kind("toilet", "lavatory, to relieve oneself", (0.35, 1.1), (0.3, 1.0)),
     "trash_can": Kind("trash can", "throwing away rubbish", (0.2, 1.0), (0.15, 0.7)),

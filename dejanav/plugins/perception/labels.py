@@ -12,12 +12,14 @@ from dejanav import (
     Context,
     Detection,
     Floats,
+    Instance,
     Ints,
     Labels,
     Mask,
     Observation,
     Percept,
     Perception,
+    Snapshot,
     kernel,
     projection,
 )
@@ -30,6 +32,7 @@ from dejanav.plugins.perception.mistakes import (
     plausible,
     shows_goal,
 )
+from dejanav.plugins.perception.sizes import share_of
 
 #: A phantom may appear in this many parts of the image, side by side.
 _PHANTOM_SPOTS = 4
@@ -66,6 +69,11 @@ class LabelPerception(Perception):
         detections = tuple(self._mistaken(labels, depth, observation))
         self._watching = shows_goal(detections, self.context.wants)
         return Percept(time=observation.time, detections=detections, miss_rate=MISS_RATE)
+
+    def likeness(self, item: Instance | Snapshot) -> float:
+        if self.options.errors == "none" or isinstance(item, Snapshot):
+            return super().likeness(item)
+        return share_of(item, self.context.wants)
 
     def _surfaces(self, image: Ints, wanted: list[bool], depth: Floats) -> list[Floats]:
         """For each number in an image, the points of its pixels, if it is wanted."""

@@ -1,12 +1,12 @@
 """From a box in the image to the surface points of the thing in it."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
 
 from dejanav import Camera, Floats, Mask, projection
+from dejanav.plugins.perception.sizes import sides_of
 
 #: Depth is read at about this many columns.
 COLUMNS = 160
@@ -34,8 +34,19 @@ class Solid:
     @property
     def length(self) -> float:
         """Its longest side, seen from above."""
-        angles = np.arange(8) * math.pi / 8
-        return float(np.ptp(self.points[:, :2] @ [np.cos(angles), np.sin(angles)], axis=0).max())
+        return sides_of(self.points)[0]
+
+    def within(self, length: float) -> Floats:
+        """Its points, cut down to those around its top if it is nearly as long as this.
+
+        What stands in front of a thing, as a table does of a chair, mostly hides its lower part.
+        """
+        if self.length <= 0.7 * length:
+            return self.points
+        rows = self.mask.nonzero()[0]
+        middle = np.median(self.points[rows <= rows[0] + 0.12 * (rows[-1] - rows[0])], axis=0)
+        gaps = np.linalg.norm(self.points[:, :2] - middle[:2], axis=1)
+        return np.asarray(self.points[gaps <= max(0.42 * length, gaps.min())])
 
 
 class Lifter:
