@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from collections import defaultdict
+from functools import partial
 
 import numpy as np
 import pytest
@@ -17,11 +18,11 @@ from dejanav.learning.algorithms import Course, reinforce
 from dejanav.learning.estate import Estate
 from dejanav.learning.experience import Outcome, try_out
 from dejanav.learning.session import Session, Settings
-from dejanav.learning.tasks import Curiosity, PointGoals
+from dejanav.learning.tasks import Curiosity, PointGoals, Roaming
 from dejanav.learning.walkers import Walkers
 from dejanav.networks.policies import Recurrent
 from dejanav.networks.retina import CAMERA, GLIMPSE, SENSES, resampled
-from dejanav.networks.weights import read_tensors
+from dejanav.networks.weights import load_network, read_tensors
 from dejanav.sim.render import Frame
 
 ANTICIPATOR = ["train", "occant", "--part=occant-anticipator", "--out=o"]
@@ -51,19 +52,35 @@ def change(values):
     [
         ("ans-mapper", 0.02, "", "loss", -0.1),
         ("ans-pose", 0.04, "", "loss", -0.3),
-        ("ans-local", 0.03, "", "loss", -0.2),
+        ("ans-local", 0.07, "", "loss", -0.2),
         ("ans-global", 0.06, "-cloning", "loss", -0.1),
         ("occant-anticipator", 0.015, "", "loss", -0.1),
         ("semexp", 0.02, "-cloning", "loss", -0.1),
-        ("gdae", 0.05, "", "success", 0.2),
         ("mole-encoder", 0.02, "", "blind_loss", -0.1),
-        ("cbet-explorer", 0.06, "", "curiosity", 0.005),
     ],
 )
 def test_it_learns(tmp_path, part, scale, stage, measure, least):
     (file,) = dejanav.train(part.split("-")[0], tmp_path, scale=scale, parts=[part])
     assert change(curves(tmp_path, part + stage)[measure]) / least > 1
     assert read_tensors(file)[1]["recipe"]["scale"] == scale
+
+
+def test_td3_learns(tmp_path):
+    before, after = (
+        read_tensors(*dejanav.train("gdae", tmp_path / str(scale), scale=scale))[1]["held_out"]
+        for scale in (1e-4, 0.1)
+    )
+    assert after["success"] > before["success"] + 0.25
+
+
+def test_curiosity_teaches_the_explorer_to_get_around(tmp_path, estate):
+    (file,) = dejanav.train("cbet", tmp_path, scale=0.06, parts=["cbet-explorer"])
+    before, after = (
+        try_out(load_network(Recurrent, file, untrained), partial(Roaming, estate, 16), 300)
+        for untrained in (True, False)
+    )
+    assert after["curiosity"] > 1.1 * before["curiosity"]
+    assert after["square_meters_visited"] > 1.1 * before["square_meters_visited"]
 
 
 def test_own_weights_run_in_a_pipeline_and_a_seed_repeats_them(cli, tmp_path):

@@ -16,7 +16,7 @@ from pydantic import BaseModel
 from dejanav.core.assembly import Assembler
 from dejanav.core.documents import Document, Origin
 from dejanav.core.episode import Episode
-from dejanav.core.goals import ExploreGoal, Goal
+from dejanav.core.goals import ExploreGoal, Goal, needs_of
 from dejanav.core.host import installed_host
 from dejanav.core.interfaces import Context
 from dejanav.core.pipeline import Pipeline, load_pipeline
@@ -98,11 +98,7 @@ class Bench:
         if self.kind == "environment":
             episode = episode.model_copy(update={"task": "explore"})
         player, method = Player(pipeline, seed=0), ANSWERS[self.kind]
-        if agent := pipeline.end_to_end:
-            taken = [
-                e for e in (episode, *self.episodes) if agent.takes(player.task(e.task).goal(e))
-            ]
-            episode = next(iter(taken), episode)
+        episode = next((e for e in (episode, *self.episodes) if _suits(player, e)), episode)
         plugin = pipeline.metrics[0] if self.kind == "metric" else getattr(pipeline, self.kind)
         recording = Recording({}, [], [])
         original = getattr(plugin, method)
@@ -147,6 +143,14 @@ class Bench:
 
 
 Check = Callable[[Bench], None]
+
+
+def _suits(player: Player, episode: Episode) -> bool:
+    """Whether the pipeline is meant for an episode's kind of goal."""
+    goal, pipeline = player.task(episode.task).goal(episode), player.pipeline
+    if pipeline.end_to_end:
+        return pipeline.end_to_end.takes(goal)
+    return not pipeline.lacks(needs_of(goal))
 
 
 def fingerprint(value: object) -> str:

@@ -32,6 +32,8 @@ from dejanav.plugins.perception.sizes import share_of
 
 #: The cosine at which an object is as likely as not to be like the one in a photo.
 PHOTO_COSINE = 0.82
+#: By how much the cosine of a name that suits an object may fall short of the best name's.
+NAME_SLACK = 0.1
 #: Things up to this long, in meters, are cut free of what stands around them.
 COMPACT = 1.2
 
@@ -127,9 +129,9 @@ class Detector(Perception):
             and stored
             and stored.comparable(self._embedding(self._texts[0]))
         ):
-            # Would the detector have given it the goal's name, had it been asked?
+            # Does the goal's name suit it about as well as any that the detector was asked for?
             *others, own = (self._texts @ stored.vector).tolist()
-            return max(by_name, float(expit((own - max(others) - 0.01) / 0.02)))
+            return max(by_name, float(expit((own - max(others) + NAME_SLACK) / 0.02)))
         return by_name
 
     def _load(self) -> OpenVocabulary | FixedClasses:
