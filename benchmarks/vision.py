@@ -1,6 +1,6 @@
 """The vision pipeline, and simulator labels with its mistakes.
 
-python benchmarks/vision.py OUT [memory] [no_memory] [aws] [aws_plain] [mistakes] [phrases] [photos]
+python benchmarks/vision.py OUT [memory] [no_memory] [aws] [mistakes] [phrases] [photos]
 
 `phrases` and `photos` read the store that `memory` leaves in OUT.
 """
@@ -45,19 +45,10 @@ def no_memory(out):
     measure("vision", first_houses("objectnav", HOUSES), out / "no-memory", memory="off")
 
 
-def _aws_episodes():
-    scene = SHARED / "data/aws-house/house.glb"
-    return dejanav.draw_episodes([scene], 20, goals=["bed", "sofa", "tv", "fridge", "chair"])
-
-
 def aws(out):
-    measure("vision", _aws_episodes(), out / "aws")
-
-
-def aws_plain(out):
-    """The calibration has seen none of this house's furniture. Does it still help?"""
-    plain = ["perception.objects.calibrated=false"]
-    measure("vision", _aws_episodes(), out / "aws-plain", overrides=plain)
+    scene = SHARED / "data/aws-house/house.glb"
+    episodes = dejanav.draw_episodes([scene], 20, goals=["bed", "sofa", "tv", "fridge", "chair"])
+    measure("vision", episodes, out / "aws")
 
 
 def mistakes(out):
@@ -88,4 +79,4 @@ def photos(out):
 
 
 if __name__ == "__main__":
-    run_parts([memory, no_memory, aws, aws_plain, mistakes, phrases, photos])
+    run_parts([memory, no_memory, aws, mistakes, phrases, photos])
