@@ -6,6 +6,8 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
+
 import dejanav
 from dejanav.experiments.analysis import Analysis, Arm
 
@@ -29,6 +31,16 @@ def first_houses(name, count):
     episodes = dejanav.read_episodes(SHARED / f"episodes/{name}.jsonl")
     sites = list(dict.fromkeys(episode.site for episode in episodes))[:count]
     return [episode for episode in episodes if episode.site in sites]
+
+
+def movingai(every=1):
+    """For each map: its name, its cells' costs, and the start, goal and length of its scenarios."""
+    for path in sorted((SHARED / "data/movingai").glob("*.map")):
+        rows = path.read_text().splitlines()[4:]
+        cost = np.where(np.array([list(row) for row in rows]) == ".", 1, np.inf).astype(np.float32)
+        table = np.loadtxt(f"{path}.scen", skiprows=1, usecols=(5, 4, 7, 6, 8))[::every]
+        scenarios = [(row[:2].astype(int), row[2:4].astype(int), row[4]) for row in table]
+        yield path.stem, cost, scenarios
 
 
 def tabulate(out, episodes, arms, tables=("results", "differences", "outcomes")):

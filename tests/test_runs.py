@@ -202,7 +202,7 @@ def test_an_existing_out_is_never_overwritten(cli, visits, reference, tmp_path):
         (LINE.replace("[2, 2, 0]", "[2, NaN, 0]"), "e.jsonl:2: start.1: Input should be a finite"),
         (LINE.replace("[2, 2, 0]", "[0.05, 2, 0]"), "e.jsonl:2: the start (0.05, 2) is inside"),
         (LINE.replace("generated:2:3", "gone.json"), "gone.json: cannot be read"),
-        (LINE.replace("2:3", "2:40"), "3 to 12 rooms"),
+        (LINE.replace("2:3", "2:400"), "3 to 60 rooms"),
     ],
     ids=lambda value: value[-24:],
 )

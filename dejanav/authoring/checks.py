@@ -3,12 +3,14 @@
 import json
 import math
 import tempfile
+import tempfile
 from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from dejanav.authoring.bench import ANSWERS, Bench, Check, Nonconforming, Recording, require
 from dejanav.core.actions import Action, Move, Stop, Velocity
@@ -198,18 +200,20 @@ def sensors_and_axes(bench: Bench) -> None:
 def goals(bench: Bench) -> None:
     """Any episode gives a goal or an `InputError`, and some episode gives a goal."""
     task, understood = bench.plugin(), False
-    given: list[Any] = [episode.goal for episode in bench.episodes]
-    for value in [*given, None, "", "kitchen", 3, [], [1, "a"], {"x": math.pi}]:
-        episode = bench.episodes[0].model_copy(update={"goal": value})
-        try:
-            goal = task.goal(episode)
-        except InputError:
-            continue
-        require(isinstance(goal, Goal), f"goal() returned {goal!r:.60}, which is not a Goal")
-        require(task.goal(episode) == goal, "goal() gave two goals for one episode")
-        verdict = task.succeeded(_shortest_trace(bench, goal))
-        require(isinstance(verdict, bool | np.bool_), f"succeeded() returned {verdict!r:.60}")
-        understood = True
+    with tempfile.TemporaryDirectory() as folder:
+        Image.new("RGB", (64, 48)).save(photo := f"{folder}/photo.png")
+        odd: list[Any] = [None, "", "kitchen", 3, [], [1, "a"], {"x": math.pi}]
+        changes = [*({"goal": value} for value in odd), {"goal": photo, "accept": ["oven"]}]
+        for episode in [*bench.episodes, *(bench.episodes[0].model_copy(update=c) for c in changes)]:
+            try:
+                goal = task.goal(episode)
+            except InputError:
+                continue
+            require(isinstance(goal, Goal), f"goal() returned {goal!r:.60}, which is not a Goal")
+            require(task.goal(episode) == goal, "goal() gave two goals for one episode")
+            verdict = task.succeeded(_shortest_trace(bench, goal))
+            require(isinstance(verdict, bool | np.bool_), f"succeeded() returned {verdict!r:.60}")
+            understood = True
     require(understood, "goal() refused every episode; give it some with --episodes")
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from dejanav.core.arrays import Floats, Ints, Mask, kernel
 from dejanav.core.grid import CLEARANCE_RANGE, Grid, distance_within
+from dejanav.core.wavefronts import BORDER, bordered, march_cells, numbered
 
 
 def march(cost: Floats, seeds: Ints, until: Ints | None = None, beyond: float = 0.0) -> Floats:
@@ -14,14 +15,14 @@ def march(cost: Floats, seeds: Ints, until: Ints | None = None, beyond: float = 
     `cost` is that of crossing each cell, and inf where that is impossible. With `until`, the wave
     stops `beyond` past that cell's total. Cells not reached are inf.
     """
-    padded = np.pad(cost.astype(np.float32, copy=False), 2, constant_values=np.inf)
+    padded, least, most = bordered(cost)
     width = padded.shape[1]
     seeds = seeds[((seeds >= 0) & (seeds < cost.shape)).all(axis=1)]
-    flat = np.unique((seeds[:, 0].astype(np.int64) + 2) * width + seeds[:, 1] + 2)
-    last = -1 if until is None else (int(until[0]) + 2) * width + int(until[1]) + 2
-    total = np.full(padded.size, np.inf)
-    _march(padded.ravel(), width, flat, last, float(beyond), total)
-    return np.ascontiguousarray(total.reshape(padded.shape)[2:-2, 2:-2])
+    last = -1 if until is None else int(numbered(np.asarray(until), width))
+    total = np.full(padded.shape, np.inf)
+    cells = numbered(seeds, width)
+    march_cells(padded.ravel(), width, least, most, cells, last, float(beyond), total.ravel())
+    return np.ascontiguousarray(total[BORDER:-BORDER, BORDER:-BORDER])
 
 
 def descend(total: Floats, start: Ints, most: int | None = None) -> Ints:
@@ -81,68 +82,6 @@ def _fill_cost(
             elif height[row, column] > 30:  # Seen only over something, or from close by.
                 factor += 0.1 * (unknown_cost - 1.0)
             cost[row, column] = factor * resolution
-
-
-@kernel
-def _march(cost: Floats, width: int, seeds: Ints, last: int, beyond: float, total: Floats) -> None:
-    # A binary heap of cells, with each cell's place in it. `total` holds only settled values.
-    keys = np.empty(len(cost), dtype=np.float64)
-    cells = np.empty(len(cost), dtype=np.int32)
-    place = np.zeros(len(cost), dtype=np.int32)
-    size = 0
-    for seed in seeds:
-        if cost[seed] < np.inf:
-            size += 1
-            keys[size], cells[size], place[seed] = 0.0, seed, size
-    limit = np.inf
-    while size > 0 and keys[1] <= limit:
-        cell = cells[1]
-        total[cell] = keys[1]
-        if cell == last:
-            limit = keys[1] + beyond
-        key, moved = keys[size], cells[size]
-        size -= 1
-        slot = 1
-        while 2 * slot <= size:
-            child = 2 * slot
-            if child < size and keys[child + 1] < keys[child]:
-                child += 1
-            if keys[child] >= key:
-                break
-            keys[slot], cells[slot] = keys[child], cells[child]
-            place[cells[slot]] = slot
-            slot = child
-        keys[slot], cells[slot], place[moved] = key, moved, slot
-
-        for near in (cell - 1, cell + 1, cell - width, cell + width):
-            if cost[near] == np.inf or total[near] < np.inf:
-                continue
-            # The upwind solution of |grad T| = cost, of second order where two cells allow it.
-            a, b, c, key = 0.0, 0.0, -(float(cost[near]) ** 2), np.inf
-            highest = 0.0
-            for stride in (1, width):
-                side = stride if total[near + stride] < total[near - stride] else -stride
-                first, second = total[near + side], total[near + 2 * side]
-                if first == np.inf:
-                    continue
-                base, step, weight = first, float(cost[near]), 1.0
-                if second < first:
-                    base, step, weight = (4 * first - second) / 3, step / 1.5, 2.25
-                a, b, c = a + weight, b + weight * base, c + weight * base * base
-                key, highest = min(key, base + step), max(highest, base)
-            if key > highest and b * b >= a * c:
-                key = min(key, (b + math.sqrt(b * b - a * c)) / a)
-            slot = place[near]
-            if slot == 0:
-                size += 1
-                slot = size
-            elif key >= keys[slot]:
-                continue
-            while slot > 1 and keys[slot // 2] > key:
-                keys[slot], cells[slot] = keys[slot // 2], cells[slot // 2]
-                place[cells[slot]] = slot
-                slot //= 2
-            keys[slot], cells[slot], place[near] = key, near, slot
 
 
 @kernel

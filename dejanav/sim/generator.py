@@ -11,7 +11,7 @@ from dejanav.core.episode import Region
 from dejanav.core.errors import InputError
 from dejanav.core.geometry import Pose
 from dejanav.sim.house import House, Piece
-from dejanav.sim.layout import MAX_ROOMS, MIN_ROOMS, Layout, draw_layout
+from dejanav.sim.layout import MAX_ROOMS, MIN_ROOMS, USUAL_ROOMS, Layout, draw_layout
 
 #: The width of the way that furniture leaves between doors, and up to each piece.
 AISLE = 0.6
@@ -80,7 +80,7 @@ WISHES = {
 def generate_house(seed: int, rooms: int | None = None) -> House:
     """The house of this seed, with a number of rooms drawn from it unless one is given."""
     rng = np.random.default_rng(seed)
-    count = int(rng.integers(MIN_ROOMS, MAX_ROOMS + 1)) if rooms is None else rooms
+    count = int(rng.integers(MIN_ROOMS, USUAL_ROOMS + 1)) if rooms is None else rooms
     if not MIN_ROOMS <= count <= MAX_ROOMS:
         raise InputError(f"a generated house has {MIN_ROOMS} to {MAX_ROOMS} rooms, not {count}")
     while True:

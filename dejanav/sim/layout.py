@@ -22,7 +22,8 @@ _BY_SIZE = ("living_room", "kitchen", "bedroom", "office", "bathroom")
 #: How unwilling a room is to be walked through.
 _PRIVACY = {"living_room": 0, "kitchen": 0.5, "office": 2, "bedroom": 2, "bathroom": 6}
 
-MIN_ROOMS, MAX_ROOMS = 3, len(_PROGRAM)
+#: The least rooms, the most that a seed alone gives, and the most that can be asked for.
+MIN_ROOMS, USUAL_ROOMS, MAX_ROOMS = 3, len(_PROGRAM), 60
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ def draw_layout(count: int, rng: np.random.Generator) -> Layout:
     """A house of `count` rooms, rectangular or L-shaped."""
     while True:
         shapes = sorted(_draw_shapes(count, rng), key=lambda shape: -shape.area)
-        types = sorted(_PROGRAM[:count], key=_BY_SIZE.index)
+        types = sorted(itertools.islice(itertools.cycle(_PROGRAM), count), key=_BY_SIZE.index)
         neighbors = nx.empty_graph(count)
         for a, b in itertools.combinations(range(count), 2):
             shared = _straight_parts(shapes[a].boundary.intersection(shapes[b].boundary))

@@ -30,11 +30,11 @@ def _name(episode: Episode, example: str) -> str:
     return episode.goal
 
 
-def _point(given: object, key: str) -> tuple[float, float]:
+def _point(episode: Episode, key: str) -> tuple[float, float]:
     try:
-        return _POINT.validate_python(given)
+        return _POINT.validate_python(getattr(episode, key))
     except ValidationError as error:
-        raise InputError(f"{key}: this task needs [x, y]") from error
+        raise InputError(f"{key}: the {episode.task} task needs [x, y]") from error
 
 
 def _accepted(episode: Episode) -> tuple[str, ...]:
@@ -66,7 +66,7 @@ class ImageTask(Task):
         if accept:
             goal = ImageGoal(photo=photo, answer=ObjectGoal(category=accept[0], accept=accept))
         else:
-            x, y = _point(at, "at")
+            x, y = _point(episode, "at")
             goal = ImageGoal(photo=photo, of="place", answer=PointGoal(x=x, y=y, reach=1.0))
         try:
             goal.pixels()
@@ -89,7 +89,7 @@ class PointTask(Task):
     """Stop within 0.3 m of a point, or within the episode's `reach`."""
 
     def goal(self, episode: Episode) -> PointGoal:
-        x, y = _point(episode.goal, "goal")
+        x, y = _point(episode, "goal")
         if max(abs(x - episode.start[0]), abs(y - episode.start[1])) > 200:
             raise InputError("goal: lies beyond the limit of 200 m from the start")
         if (reach := (episode.model_extra or {}).get("reach")) is None:

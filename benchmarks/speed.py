@@ -1,0 +1,207 @@
+"""Each stage's speed on one thread, beside a baseline from PyPI in the same run.
+
+pip install scikit-fmm pyastar2d embreex
+python benchmarks/speed.py OUT [step] [mapping] [marching] [astar] [rendering] [area] [store] [demo]
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from unittest import mock
+
+import numpy as np
+import skfmm
+from common import SHARED, movingai, run_parts
+
+import dejanav
+from dejanav import Agent, Body, Camera, Pose
+from dejanav.sim.loading import load_ground
+from dejanav.sim.render import Frame
+
+BIG = {"width": 640, "height": 480}
+
+
+def timed(function, *arguments, **options):
+    """Milliseconds, and the result."""
+    began = time.perf_counter()
+    result = function(*arguments, **options)
+    return 1000 * (time.perf_counter() - began), result
+
+
+def offices(side):
+    """Where the walls are, in rooms of 80 cells with a door in each wall."""
+    wall, door = np.arange(side) % 80 > 77, np.abs(np.arange(side) % 80 - 30) < 9
+    return (wall[:, None] & ~door) | (wall & ~door[:, None])
+
+
+def scikit_fmm(walls):
+    """The solve of SemExp's planner: the distance from one cell, to second order."""
+    level = np.ma.masked_array(np.ones(walls.shape), walls)
+    level[len(walls) // 2 + 10, len(walls) // 2 + 10] = 0
+    return timed(skfmm.distance, level)
+
+
+class Stopwatch:
+    """Runs the default pipeline. It times each `Agent.step`, and scikit-fmm after each episode."""
+
+    def __init__(self, episodes, out, **arguments):
+        self.steps, self.solves, step = [], [], Agent.step
+
+        def timed_step(agent, observation):
+            milliseconds, action = timed(step, agent, observation)
+            self.steps.append(milliseconds)
+            return action
+
+        with mock.patch.object(Agent, "step", timed_step):
+            run = dejanav.run("default", episodes, out=out, observers=[self], **arguments)
+        self.results = run.episodes
+        #: With the time to save each episode, as it goes and at its end.
+        self.mean = 1000 * sum(r["agent_seconds"] for r in run.episodes) / len(self.steps)
+
+    @dejanav.hookimpl
+    def dejanav_episode_finished(self):
+        self.solves.append(scikit_fmm(offices(240))[0])
+
+
+def step(out):
+    watch = Stopwatch(SHARED / "episodes/objectnav.jsonl", out / "step")
+    solve, count = np.median(watch.solves), len(watch.steps)
+    print(
+        f"step: {np.mean(watch.steps):.2f} ms, {np.mean(watch.steps) / solve:.3f} of scikit-fmm's "
+        f"{solve:.2f} ms; with saving {watch.mean:.2f} ms, {watch.mean / solve:.3f}; "
+        f"p99 {np.percentile(watch.steps, 99):.1f} ms; {count} steps"
+    )
+    stages = sum((Counter(result["stage_seconds"]) for result in watch.results), Counter())
+    print("  ", {kind: round(1000 * seconds / count, 2) for kind, seconds in stages.items()})
+
+
+def mapping(out):
+    """Depth frames of whole explorations, into the map and on to the frontiers' cells."""
+    pipeline, times = dejanav.load_pipeline("default", {"environment.camera": BIG}), []
+
+    class Mapper:
+        @dejanav.hookimpl
+        def dejanav_episode_started(self):
+            rng = np.random.default_rng(0)
+            pipeline.mapping.reset(dejanav.Context(pipeline.body, dejanav.ExploreGoal(), rng))
+
+        @dejanav.hookimpl
+        def dejanav_step(self, situation):
+            seen, pose = situation.observation, situation.pose
+            first, world = timed(pipeline.mapping.update, seen, dejanav.Estimate(pose=pose), None)
+            second, _ = timed(dejanav.frontier_mask, world.grid, pipeline.body.radius)
+            third, _ = timed(dejanav.find_frontiers, world.grid, pose, pipeline.body)
+            times.append((first + second, first + third))
+
+    episodes = dejanav.read_episodes(SHARED / "episodes/explore.jsonl")[:4]
+    changes = {"environment.camera": BIG, "environment.sensors": ["depth"], "perception": None}
+    dejanav.run("frontier", episodes, out=out / "mapping", overrides=changes, observers=[Mapper()])
+    cells, ranked = np.mean(times[1:], axis=0)
+    print(f"mapping and frontiers: {cells:.2f} ms; grouped, with the way to each, {ranked:.2f} ms")
+
+
+def marching(out):
+    middle = np.array([[250, 250]])
+    for name, walls in (("open", np.zeros((480, 480), dtype=bool)), ("rooms", offices(480))):
+        cost = np.where(walls, np.inf, 1).astype(np.float32)
+        runs = [(timed(dejanav.march, cost, middle), scikit_fmm(walls)) for _ in range(30)]
+        ours, theirs = np.median([[a[0], b[0]] for a, b in runs], axis=0)
+        (_, total), (_, other) = runs[0]
+        print(
+            f"marching, {name}: {ours:.1f} ms against {theirs:.1f} ms, {theirs / ours:.2f}×; "
+            f"they differ by {np.abs(total - other).max():.3f} cells at most"
+        )
+        if not walls.any():
+            true = np.hypot(*(np.indices(walls.shape) - 250))
+            errors = [np.abs(each - true).mean() for each in (total, other)]
+            print("  mean error: {:.4f} against {:.4f} cells".format(*errors))
+
+
+def astar(out):
+    """pyastar2d solves an easier problem: a diagonal costs as much as a straight step."""
+    import pyastar2d
+
+    for name, cost, scenarios in movingai(every=20):
+        times = [
+            (
+                timed(dejanav.plan, cost, start, [goal], "astar")[0],
+                timed(pyastar2d.astar_path, cost, start, goal, allow_diagonal=True)[0],
+            )
+            for start, goal, _ in scenarios
+        ]
+        ours, theirs = np.mean(times[1:], axis=0)
+        print(f"A*, {name}: {ours:.2f} ms against {theirs:.2f} ms, {theirs / ours:.2f}×")
+
+
+def rendering(out):
+    from embreex import mesh_construction, rtcore_scene
+
+    ground, camera = load_ground(str(SHARED / "data/aws-house/house.glb"), Body()), Camera()
+    scene, optics, rng = ground.scene, dejanav.projection(camera), np.random.default_rng(0)
+    embree = rtcore_scene.EmbreeScene()
+    mesh_construction.TriangleMesh(embree, scene.triangles)
+
+    def rasterized(pose):
+        frame = Frame(scene, camera, pose)
+        return frame.depth(), frame.labels()
+
+    def traced(eyes, rays):
+        hits = embree.run(eyes, rays, output=1)
+        return hits["tfar"], scene.labels[hits["primID"]]
+
+    times, agreeing = [], []
+    for x, y in rng.choice(ground.grid.points(np.argwhere(ground.standable)), 500):
+        pose = Pose(x, y, rng.uniform(-np.pi, np.pi))
+        rays = Pose(yaw=pose.yaw).apply(optics.rays).reshape(-1, 3).astype(np.float32)
+        eyes = np.tile(pose.apply(optics.position).astype(np.float32), (len(rays), 1))
+        (ours, (depth, _)), (theirs, (other, _)) = timed(rasterized, pose), timed(traced, eyes, rays)
+        times.append((ours, theirs))
+        agreeing.append(np.isclose(depth.ravel().clip(max=99), other.clip(max=99), atol=0.01).mean())
+    ours, theirs = np.mean(times[1:], axis=0)
+    print(
+        f"rendering: {ours:.2f} ms against {theirs:.2f} ms, {theirs / ours:.2f}×; "
+        f"depth agrees within 1 cm in {np.mean(agreeing):.3%} of pixels"
+    )
+
+
+def area(out):
+    """A building is explored to its end, and then searched five times from memory."""
+    means = {}
+    for rooms, seeds in ((5, range(4)), (50, range(1))):
+        scenes = [f"generated:{seed}:{rooms}" for seed in seeds]
+        floor = np.mean([load_ground(scene, Body()).standable.sum() * 0.05**2 for scene in scenes])
+        for task, count in (("explore", 1), ("object", 5)):
+            episodes = dejanav.draw_episodes(scenes, count, task=task, seed=count)
+            folder, limit = out / f"area-{rooms}", ["max_steps=20000"]
+            watch = Stopwatch(episodes, folder / task, store=folder / "store", overrides=limit)
+            mean = np.mean(watch.steps)
+            ratio = mean / means.setdefault(task, mean)
+            print(f"{floor:.0f} m², {task}: {mean:.2f} ms, {ratio:.2f}×; {len(watch.steps)} steps")
+
+
+def store(out):
+    """The same episodes, half of them in known houses, on stores of 10 and of 100 houses."""
+    houses = [f"generated:{seed}" for seed in range(3000, 3105)]
+    trials, means = dejanav.draw_episodes(houses[:5] + houses[100:], 3, seed=1), []
+    for first, last in ((0, 10), (10, 100)):
+        visits = dejanav.draw_episodes(houses[first:last], 1)
+        dejanav.run("default", visits, out=out / f"store-fill-{last}", store=out / "store")
+        watch = Stopwatch(trials, out / f"store-{last}", store=out / "store", memory="fixed")
+        means.append(np.mean(watch.steps))
+        print(f"a store of {last} houses: {means[-1]:.2f} ms, {means[-1] / means[0]:.2f}×")
+
+
+def demo(out):
+    for run in (1, 2):
+        command = [sys.executable, "-m", "dejanav", "demo", "--out", out / f"demo-{run}"]
+        milliseconds, _ = timed(subprocess.run, command, check=True, capture_output=True)
+    print(f"demo, second run: {milliseconds / 1000:.1f} s")
+
+
+if __name__ == "__main__":
+    # A process takes about a second to load the compiled kernels.
+    with tempfile.TemporaryDirectory() as folder:
+        dejanav.run("default", dejanav.draw_episodes(["generated:1:4"], 4), out=folder)
+    run_parts([step, mapping, marching, astar, rendering, area, store, demo])
