@@ -156,9 +156,14 @@ def rendering(out):
         pose = Pose(x, y, rng.uniform(-np.pi, np.pi))
         rays = Pose(yaw=pose.yaw).apply(optics.rays).reshape(-1, 3).astype(np.float32)
         eyes = np.tile(pose.apply(optics.position).astype(np.float32), (len(rays), 1))
-        (ours, (depth, _)), (theirs, (other, _)) = timed(rasterized, pose), timed(traced, eyes, rays)
+        (ours, (depth, _)), (theirs, (other, _)) = (
+            timed(rasterized, pose),
+            timed(traced, eyes, rays),
+        )
         times.append((ours, theirs))
-        agreeing.append(np.isclose(depth.ravel().clip(max=99), other.clip(max=99), atol=0.01).mean())
+        agreeing.append(
+            np.isclose(depth.ravel().clip(max=99), other.clip(max=99), atol=0.01).mean()
+        )
     ours, theirs = np.mean(times[1:], axis=0)
     print(
         f"rendering: {ours:.2f} ms against {theirs:.2f} ms, {theirs / ours:.2f}×; "

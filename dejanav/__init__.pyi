@@ -20,6 +20,8 @@ from .core.body import Laser as Laser
 from .core.body import Mount as Mount
 from .core.body import Steps as Steps
 from .core.body import Velocities as Velocities
+from .core.clearances import Clearances as Clearances
+from .core.distances import distance_within as distance_within
 from .core.episode import Episode as Episode
 from .core.episode import FloorPlan as FloorPlan
 from .core.episode import Region as Region
@@ -35,6 +37,7 @@ from .core.frontiers import find_frontiers as find_frontiers
 from .core.frontiers import frontier_mask as frontier_mask
 from .core.frontiers import travel_distances as travel_distances
 from .core.frontiers import unknown_in_view as unknown_in_view
+from .core.geometry import Box as Box
 from .core.geometry import Pose as Pose
 from .core.geometry import wrap as wrap
 from .core.goals import AreaGoal as AreaGoal
@@ -43,9 +46,7 @@ from .core.goals import Goal as Goal
 from .core.goals import ImageGoal as ImageGoal
 from .core.goals import ObjectGoal as ObjectGoal
 from .core.goals import PointGoal as PointGoal
-from .core.grid import Clearances as Clearances
 from .core.grid import Grid as Grid
-from .core.grid import distance_within as distance_within
 from .core.hooks import Offer as Offer
 from .core.hooks import hookimpl as hookimpl
 from .core.interfaces import Context as Context
@@ -69,6 +70,7 @@ from .core.marching import march as march
 from .core.marching import travel_cost as travel_cost
 from .core.objects import PLAUSIBLE as PLAUSIBLE
 from .core.objects import Instance as Instance
+from .core.objects import around as around
 from .core.observation import Detection as Detection
 from .core.observation import Estimate as Estimate
 from .core.observation import Labels as Labels
@@ -79,6 +81,7 @@ from .core.pipeline import load_pipeline as load_pipeline
 from .core.planning import Plan as Plan
 from .core.planning import Planner as Planner
 from .core.planning import plan as plan
+from .core.points import surfaces_of as surfaces_of
 from .core.points import thin_points as thin_points
 from .core.projection import projection as projection
 from .core.sight import cast as cast

@@ -3,7 +3,6 @@
 import json
 import math
 import tempfile
-import tempfile
 from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
@@ -204,7 +203,10 @@ def goals(bench: Bench) -> None:
         Image.new("RGB", (64, 48)).save(photo := f"{folder}/photo.png")
         odd: list[Any] = [None, "", "kitchen", 3, [], [1, "a"], {"x": math.pi}]
         changes = [*({"goal": value} for value in odd), {"goal": photo, "accept": ["oven"]}]
-        for episode in [*bench.episodes, *(bench.episodes[0].model_copy(update=c) for c in changes)]:
+        for episode in [
+            *bench.episodes,
+            *(bench.episodes[0].model_copy(update=c) for c in changes),
+        ]:
             try:
                 goal = task.goal(episode)
             except InputError:

@@ -136,7 +136,10 @@ class Agent:
                 stage.reset(replace(self._context, rng=rng))
 
     def _in_our_words(self, percept: Percept) -> Percept:
-        words, detections = self._vocabulary, []
+        words = self._vocabulary
+        if all(words(n) == n for d in percept.detections for n in (d.category, *d.alternatives)):
+            return percept
+        detections = []
         for found in percept.detections:
             others = {words(name): chance for name, chance in found.alternatives.items()}
             names = {"category": words(found.category), "alternatives": others}

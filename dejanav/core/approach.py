@@ -37,11 +37,9 @@ def within_reach(
 
 def approach_spots(grid: Grid, instance: Instance, reach: float) -> Floats:
     """The centers of all cells that are not occupied and have the object within reach."""
-    low, high = grid.cells(instance.bounds[:, :2] + [[-reach], [reach]])
-    spots = grid.points(np.mgrid[low[0] : high[0] + 1, low[1] : high[1] + 1].reshape(2, -1).T)
-    spots = spots[grid.sample(grid.clearance, spots, outside=np.inf) > 0.1]
-    beyond = np.maximum(
-        np.maximum(instance.bounds[0, :2] - spots, spots - instance.bounds[1, :2]), 0
-    )
+    left, bottom, right, top = instance.box
+    part = grid.excerpt((left - reach, bottom - reach, right + reach, top + reach))
+    spots = part.points(np.argwhere(part.clearance > 0.1))
+    beyond = np.maximum(np.maximum((left, bottom) - spots, spots - (right, top)), 0)
     spots = spots[np.hypot(*beyond.T) <= reach]
     return np.asarray(spots[within_reach(grid, instance, spots, reach)[0]])

@@ -24,14 +24,15 @@ def shaped(dtype: DTypeLike, *shape: int | None) -> PlainValidator:
     """A field validator for an array's dtype and shape (None: any length). It never copies."""
     wanted = np.dtype(dtype)
     pattern = "×".join("N" if size is None else str(size) for size in shape)
+    fixed = [(axis, size) for axis, size in enumerate(shape) if size is not None]
 
     def check(value: object) -> object:
         if not isinstance(value, np.ndarray):
             raise ValueError(f"expected a {pattern} {wanted} array, got {type(value).__name__}")
-        fits = value.ndim == len(shape) and all(
-            size in (None, actual) for size, actual in zip(shape, value.shape, strict=True)
-        )
-        if value.dtype != wanted or not fits:
+        fits = value.dtype == wanted and value.ndim == len(shape)
+        for axis, size in fixed:
+            fits = fits and value.shape[axis] == size
+        if not fits:
             raise ValueError(
                 f"expected a {pattern} {wanted} array, got {value.shape} {value.dtype}"
             )

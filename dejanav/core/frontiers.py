@@ -9,8 +9,9 @@ from scipy import ndimage
 
 from dejanav.core.arrays import Floats, Mask
 from dejanav.core.body import Body
+from dejanav.core.distances import distance_within
 from dejanav.core.geometry import Pose
-from dejanav.core.grid import Grid, distance_within
+from dejanav.core.grid import Grid
 from dejanav.core.marching import march, travel_cost
 from dejanav.core.sight import cast
 
@@ -30,20 +31,22 @@ class Frontier:
 
 def frontier_mask(grid: Grid, radius: float) -> Mask:
     """The free cells next to unknown ones, where a disc of `radius` about fits."""
-    unknown = np.pad(grid.evidence == 0, 1, constant_values=True)
-    beside = unknown[:-2, 1:-1] | unknown[2:, 1:-1] | unknown[1:-1, :-2] | unknown[1:-1, 2:]
+    unknown, beside = grid.evidence == 0, np.ones(grid.shape, dtype=bool)
+    beside[1:-1, 1:-1] = (
+        unknown[:-2, 1:-1] | unknown[2:, 1:-1] | unknown[1:-1, :-2] | unknown[1:-1, 2:]
+    )
     return np.asarray(beside & grid.free & (grid.clearance >= min(radius - 0.025, 0.45)))
 
 
-def travel_distances(grid: Grid, pose: Pose, body: Body) -> Floats:
-    """The cost in meters of driving to each cell over seen floor; inf where there is no way."""
+def travel_distances(grid: Grid, pose: Pose, body: Body, most: float = math.inf) -> Floats:
+    """The cost in meters of driving to each cell over seen floor; inf where it is over `most`."""
     cost = travel_cost(grid, body.radius, np.array(pose[:2]), unknown_cost=2.5)
     here, reach = grid.cells(pose[:2]), math.ceil(0.3 / grid.resolution)
     low, high = np.maximum(here - reach, 0), np.maximum(here + reach + 1, 0)
     closed = grid.evidence == 0
     closed[low[0] : high[0], low[1] : high[1]] = False
-    cost[closed] = np.inf
-    return march(cost, here[None])
+    np.putmask(cost, closed, np.inf)
+    return march(cost, here[None], until=here, beyond=most)
 
 
 def find_frontiers(grid: Grid, pose: Pose, body: Body, skip: ArrayLike = ()) -> list[Frontier]:

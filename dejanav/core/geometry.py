@@ -9,6 +9,9 @@ from numpy.typing import ArrayLike
 
 from dejanav.core.arrays import Floats
 
+#: Left, bottom, right and top.
+Box = tuple[float, float, float, float]
+
 
 def wrap(angle: float) -> float:
     """The same angle within [-pi, pi]."""
@@ -38,7 +41,9 @@ class Pose(NamedTuple):
 
     def to(self, other: "Pose") -> "Pose":
         """The motion that leads from this pose to `other`."""
-        return self.inverse().compose(other)
+        cos, sin = math.cos(self.yaw), math.sin(self.yaw)
+        x, y = other.x - self.x, other.y - self.y
+        return Pose(cos * x + sin * y, cos * y - sin * x, wrap(other.yaw - self.yaw))
 
     def apply(self, points: ArrayLike) -> Floats:
         """Points in this pose's frame, moved to the parent frame. Columns past x, y are kept."""
@@ -52,6 +57,10 @@ class Pose(NamedTuple):
         """The point `distance` away, `turn` to the left of the heading."""
         angle = self.yaw + turn
         return self.x + distance * math.cos(angle), self.y + distance * math.sin(angle)
+
+    def square(self, reach: float) -> Box:
+        """The box that goes this far to each side."""
+        return self.x - reach, self.y - reach, self.x + reach, self.y + reach
 
     def distance(self, point: Sequence[float] | Floats) -> float:
         """The straight-line distance to a point or another pose."""

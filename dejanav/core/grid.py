@@ -1,5 +1,6 @@
 """The occupancy grid that mapping produces and everything after it reads."""
 
+import cmath
 import math
 from functools import cached_property
 from typing import Annotated
@@ -9,7 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import Field, model_validator
 
 from dejanav.core.arrays import Floats, Ints, Mask, Record, kernel, shaped
-from dejanav.core.geometry import Pose
+from dejanav.core.distances import distance_within
+from dejanav.core.geometry import Box, Pose
 
 #: Obstacles at least this high, in centimeters, are taken for walls.
 WALL_HEIGHT = 130
@@ -86,6 +88,26 @@ class Grid(Record):
         """Meters from each cell to the nearest occupied one, up to `CLEARANCE_RANGE`."""
         return distance_within(self.occupied, self.resolution, CLEARANCE_RANGE)
 
+    @property
+    def seen(self) -> Box:
+        """The box around all that is known."""
+        rows = np.flatnonzero(self.evidence.any(axis=1)).tolist() or [0]
+        columns = np.flatnonzero(self.evidence[rows[0] : rows[-1] + 1].any(axis=0)).tolist() or [0]
+        (left, bottom), (right, top) = self.points(
+            [[rows[k], columns[k]] for k in (0, -1)]
+        ).tolist()
+        return left, bottom, right, top
+
+    @property
+    def known_area(self) -> float:
+        """The square meters that are free or occupied."""
+        return int(np.count_nonzero(self.evidence)) * self.resolution**2
+
+    def cell(self, x: float, y: float) -> tuple[int, int]:
+        """As `cells`, for one point."""
+        (left, bottom), size = self.origin, self.resolution
+        return math.floor((y - bottom) / size), math.floor((x - left) / size)
+
     def cells(self, points: ArrayLike) -> Ints:
         """The row and column of each point. They may lie outside the grid."""
         offset = np.asarray(points, dtype=np.float64)[..., :2] - self.origin
@@ -106,20 +128,21 @@ class Grid(Record):
     def sample(self, layer: NDArray[np.generic], points: ArrayLike, outside: float = 0) -> Floats:
         """The value of an array of this grid's shape under each point."""
         spots = np.asarray(points, dtype=np.float64)
+        values = np.full(spots.shape[:-1], outside, dtype=np.result_type(layer, outside))
         flat = np.ascontiguousarray(spots.reshape(-1, spots.shape[-1]))
-        index = np.empty(len(flat), dtype=np.int64)
-        _flat_index(flat, *self.origin, self.resolution, *self.shape, index)
-        return np.where(index < 0, outside, layer.take(index)).reshape(spots.shape[:-1])
+        _sample(layer, flat, *self.origin, self.resolution, values.reshape(-1))
+        return values
 
     def covering(self, points: ArrayLike, margin: float = 0.0, slack: float = 0.0) -> "Grid":
         """This grid, grown if need be to hold the points with `margin` around them.
 
         A side that has to grow gets `slack` meters more, so that it seldom has to.
         """
-        rows, columns = self.cells(points).reshape(-1, 2).T.tolist()
-        pad = math.ceil(margin / self.resolution)
-        over = [max(rows) + pad + 1 - self.shape[0], max(columns) + pad + 1 - self.shape[1]]
-        under = [pad - min(rows), pad - min(columns)]
+        spots = np.asarray(points, dtype=np.float64)
+        xs, ys = spots.reshape(-1, spots.shape[-1]).T[:2].tolist()
+        (top, left), (bottom, right) = self.cell(min(xs), min(ys)), self.cell(max(xs), max(ys))
+        pad, (rows, columns) = math.ceil(margin / self.resolution), self.evidence.shape
+        over, under = [bottom + pad + 1 - rows, right + pad + 1 - columns], [pad - top, pad - left]
         if max(*over, *under) <= 0:
             return self
         before, after = np.maximum(under, 0), np.maximum(over, 0)
@@ -144,27 +167,38 @@ class Grid(Record):
             resolution=self.resolution,
         )
 
+    def excerpt(self, box: Box) -> "Grid":
+        """A copy of what lies in a box. Its clearance knows of the obstacles outside it, too."""
+        grid = self.covering([box[:2], box[2:]])
+        (top, left), (bottom, right) = grid.cell(*box[:2]), grid.cell(*box[2:])
+        window = np.s_[top : bottom + 1, left : right + 1]
+        part = Grid(
+            evidence=grid.evidence[window].copy(),
+            height=grid.height[window].copy(),
+            origin=grid._corner(top, left),
+            resolution=self.resolution,
+        )
+        vars(part)["clearance"] = grid.clearance[window].copy()
+        return part
+
     def cropped(self) -> "Grid":
         """A copy without the unknown border."""
-        rows = np.flatnonzero(self.evidence.any(axis=1))
-        columns = np.flatnonzero(self.evidence.any(axis=0))
-        if not len(rows):
+        if not self.evidence.any():
             return Grid.unknown(self.resolution)
-        window = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
-        return Grid(
-            evidence=self.evidence[window].copy(),
-            height=self.height[window].copy(),
-            origin=self._corner(rows[0], columns[0]),
-            resolution=self.resolution,
+        part = self.part(np.reshape(self.seen, (2, 2)))
+        return part.model_copy(
+            update={"evidence": part.evidence.copy(), "height": part.height.copy()}
         )
 
     def moved(self, pose: Pose, resolution: float) -> "Grid":
         """This grid, whose frame lies at `pose`, resampled in the parent frame."""
         source = self.cropped()
         target = Grid.unknown(resolution).covering(pose.apply(source.corners))
-        origins = target.centers(pose.inverse())
-        target.evidence[:] = source.sample(source.evidence, origins)
-        target.height[:] = source.sample(source.height, origins)
+        # Where the first cell's center lies in the source, and a step along a row; in its cells.
+        back = pose.inverse()
+        first = complex(*(back.apply(target.points([0, 0])) - source.origin)) / self.resolution
+        step = cmath.rect(resolution / self.resolution, back.yaw)
+        _resample(source.evidence, source.height, first, step, target.evidence, target.height)
         if resolution > self.resolution:  # Sampling alone would step over thin walls.
             solid = np.argwhere(source.occupied)
             cells = tuple(target.cells(pose.apply(source.points(solid))).T)
@@ -177,9 +211,12 @@ class Grid(Record):
 
         The older grid shows wherever this one has not seen enough to contradict it.
         """
-        base = older.covering(self.points([[0, 0], np.array(self.shape) - 1]))
+        (x, y), size = self.origin, self.resolution
+        first = x + size / 2, y + size / 2
+        last = x + (self.shape[1] - 0.5) * size, y + (self.shape[0] - 0.5) * size
+        base = older.covering([first, last])
         evidence, height = base.evidence.copy(), base.height.copy()
-        row, column = base.cells(self.points([0, 0]))
+        row, column = base.cell(*first)
         _overlay(evidence, height, self.evidence, self.height, row, column)
         return Grid(
             evidence=evidence, height=height, origin=base.origin, resolution=base.resolution
@@ -190,95 +227,43 @@ class Grid(Record):
         return round(x + column * self.resolution, 9), round(y + row * self.resolution, 9)
 
 
-class Clearances:
-    """Works out the `clearance` of a map that changes, only around where it has changed."""
-
-    def __init__(self) -> None:
-        self._last: Grid | None = None
-
-    def of(self, grid: Grid) -> Grid:
-        """The grid, with its clearance ready."""
-        last, self._last = self._last, grid
-        if last and (last.shape, last.origin) == (grid.shape, grid.origin):
-            changed, clearance = last.occupied != grid.occupied, last.clearance
-            if len(rows := np.flatnonzero(changed.any(axis=1))):
-                columns = np.flatnonzero(changed[rows[0] : rows[-1] + 1].any(axis=0))
-                reach = math.ceil(CLEARANCE_RANGE / grid.resolution)
-                # Cells within reach of a change depend on those within twice that.
-                inner, outer = (
-                    tuple(slice(max(v[0] - k, 0), v[-1] + k + 1) for v in (rows, columns))
-                    for k in (reach, 2 * reach)
-                )
-                clearance, fresh = clearance.copy(), np.empty_like(clearance)
-                fresh[outer] = distance_within(
-                    grid.occupied[outer], grid.resolution, CLEARANCE_RANGE
-                )
-                clearance[inner] = fresh[inner]
-            vars(grid)["clearance"] = clearance
-        # The evidence may be changed in place later, so what is derived from it is derived now.
-        _ = grid.occupied, grid.clearance
-        return grid
-
-
-def distance_within(mask: Mask, resolution: float, limit: float) -> Floats:
-    """Meters from each cell to the nearest set one, up to `limit`. That is 127 cells at most."""
-    reach = math.ceil(limit / resolution)
-    meters = np.minimum(np.sqrt(np.arange(reach**2 + 1)) * resolution, limit).astype(np.float32)
-    distances = np.empty(mask.shape, dtype=np.float32)
-    _distances(np.ascontiguousarray(mask), reach, meters, distances)
-    return distances
-
-
 @kernel
-def _distances(mask: Mask, reach: int, meters: Floats, distances: Floats) -> None:
-    # Down each column, then along each row, in whole cells; the inner loops run as SIMD.
-    rows, columns = mask.shape
-    gaps = np.full((rows + 2, columns), reach, dtype=np.int16)
-    for row in range(rows):
-        above, here, solid = gaps[row], gaps[row + 1], mask[row]
-        for column in range(columns):
-            here[column] = 0 if solid[column] else min(above[column] + 1, reach)
-    squares = np.full(columns + 2 * reach, reach * reach, dtype=np.int16)
-    least = np.empty(columns, dtype=np.int16)
-    for row in range(rows - 1, -1, -1):
-        here, below, inner = gaps[row + 1], gaps[row + 2], squares[reach:]
-        for column in range(columns):
-            here[column] = min(here[column], below[column] + 1)
-            inner[column] = least[column] = here[column] * here[column]
-        for shift in range(2 * reach + 1):
-            line, extra = squares[shift:], np.int16((shift - reach) ** 2)
-            for column in range(columns):
-                least[column] = min(least[column], np.int16(line[column] + extra))
-        for column in range(columns):
-            distances[row, column] = meters[np.uint16(least[column])]
-
-
-@kernel
-def _flat_index(
-    points: Floats, x: float, y: float, size: float, rows: int, columns: int, index: Ints
+def _sample(
+    layer: NDArray[np.generic], points: Floats, x: float, y: float, size: float, values: Floats
 ) -> None:
     for k in range(len(points)):
         column, row = (points[k, 0] - x) / size, (points[k, 1] - y) / size
-        inside = 0 <= row < rows and 0 <= column < columns
-        index[k] = int(row) * columns + int(column) if inside else -1
+        if 0 <= row < layer.shape[0] and 0 <= column < layer.shape[1]:
+            values[k] = layer[np.uint32(row), np.uint32(column)]
+
+
+@kernel
+def _resample(
+    evidence: Ints, height: Ints, first: complex, step: complex, new: Ints, new_height: Ints
+) -> None:
+    for i in range(new.shape[0]):
+        x, y = first.real - i * step.imag, first.imag + i * step.real
+        for j in range(new.shape[1]):
+            column, row = x + j * step.real, y + j * step.imag
+            if 0 <= row < evidence.shape[0] and 0 <= column < evidence.shape[1]:
+                cell = np.uint32(row), np.uint32(column)
+                new[i, j], new_height[i, j] = evidence[cell], height[cell]
 
 
 @kernel
 def _overlay(
     evidence: Ints, height: Ints, new_evidence: Ints, new_height: Ints, row: int, column: int
 ) -> None:
-    for i in range(new_evidence.shape[0]):
-        for j in range(new_evidence.shape[1]):
-            new = new_evidence[i, j]
-            if new == 0:
-                continue
-            old, old_level = evidence[row + i, column + j], height[row + i, column + j]
-            level = new_height[i, j]
-            if new < 0 < old and level > old_level:
-                continue
-            if new > 0 and old > 0:
-                level = max(level, old_level)
-            elif new < 0 and old < 0:
-                level = min(level, old_level)
-            evidence[row + i, column + j] = new
-            height[row + i, column + j] = level
+    # The inner loop has no branches, and runs as SIMD.
+    for i in range(len(new_evidence)):
+        news, levels = new_evidence[i], new_height[i]
+        olds, old_levels = evidence[row + i, column:], height[row + i, column:]
+        for j in range(len(news)):
+            new, level, old, old_level = news[j], levels[j], olds[j], old_levels[j]
+            # These are 0 or -1, to mask with.
+            taken = -np.int8((new > 0) | ((new < 0) & ((old <= 0) | (level <= old_level))))
+            solid, open_ = -np.int8((new > 0) & (old > 0)), -np.int8((new < 0) & (old < 0))
+            level = max(level, np.uint8(old_level & solid))
+            level = min(level, np.uint8(old_level | ~open_))
+            olds[j] = old ^ ((old ^ new) & taken)
+            old_levels[j] = old_level ^ ((old_level ^ level) & taken)

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from dejanav.core.arrays import Floats, Ints, Mask, kernel
-from dejanav.core.grid import CLEARANCE_RANGE, Grid, distance_within
+from dejanav.core.distances import distance_within
+from dejanav.core.grid import CLEARANCE_RANGE, Grid
 from dejanav.core.wavefronts import BORDER, bordered, march_cells, numbered
 
 
@@ -66,22 +67,15 @@ def _fill_cost(
     unknown_cost: float,
     resolution: float,
 ) -> None:
-    for row in range(cost.shape[0]):
+    # The inner loop has no branches, and runs as SIMD.
+    for row in range(len(cost)):
         for column in range(cost.shape[1]):
-            room = clearance[row, column] - radius
-            if room < -0.025 or evidence[row, column] > 0:
-                cost[row, column] = np.inf
-                continue
-            factor = 1.0
-            if room < 0.025:
-                factor = 6.0
-            elif room < 0.12:
-                factor = 1.0 + 8.0 * (0.12 - room)
-            if evidence[row, column] == 0:
-                factor += unknown_cost - 1.0
-            elif height[row, column] > 30:  # Seen only over something, or from close by.
-                factor += 0.1 * (unknown_cost - 1.0)
-            cost[row, column] = factor * resolution
+            room, state = clearance[row, column] - radius, evidence[row, column]
+            factor = 6.0 if room < 0.025 else 1.0 + 8.0 * max(0.12 - room, 0.0)
+            # Floor with a height was seen only over something, or from close by.
+            doubt = 1.0 if state == 0 else 0.1 if height[row, column] > 30 else 0.0
+            value = (factor + doubt * (unknown_cost - 1.0)) * resolution
+            cost[row, column] = np.inf if (room < -0.025) | (state > 0) else value
 
 
 @kernel

@@ -1,7 +1,7 @@
 """Object instances, fused across views."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Annotated
 
@@ -10,8 +10,8 @@ from pydantic import Field
 
 from dejanav.core.appearance import Embedding
 from dejanav.core.arrays import Floats, Record, shaped
-from dejanav.core.geometry import Pose
-from dejanav.core.points import bounds_of, covered, thin_points
+from dejanav.core.geometry import Box, Pose
+from dejanav.core.points import any_near, bounds_of, covered, moved_points, thin_points
 
 #: The belief from which an object is taken to be there. One below it may be a rejected detection.
 PLAUSIBLE = 0.5
@@ -50,8 +50,15 @@ class Instance(Record):
         return bounds_of(self.points)
 
     @cached_property
-    def _box(self) -> list[float]:
-        return list(self.bounds[:, :2].ravel().tolist())
+    def box(self) -> Box:
+        """`bounds`, seen from above."""
+        (left, bottom, _), (right, top, _) = self.bounds.tolist()
+        return left, bottom, right, top
+
+    @cached_property
+    def size(self) -> float:
+        """From corner to corner of `bounds`."""
+        return math.dist(*self.bounds.tolist())
 
     @property
     def position(self) -> Floats:
@@ -67,20 +74,19 @@ class Instance(Record):
 
     def replace(self, **changes: object) -> "Instance":
         """A copy with some fields changed."""
-        copy = Instance.model_validate({name: getattr(self, name) for name in _FIELDS} | changes)
+        known = vars(self)
+        copy = Instance.model_validate({name: known[name] for name in _FIELDS} | changes)
         if "points" not in changes:
-            vars(copy).update({k: v for k, v in vars(self).items() if k in ("bounds", "_box")})
+            vars(copy).update({name: known[name] for name in _OF_POINTS if name in known})
         return copy
 
-    def moved(self, pose: Pose) -> "Instance":
-        """This instance, whose frame lies at `pose`, in the parent frame."""
-        points = pose.apply(self.points)
-        points[:, 3] = (points[:, 3] + pose.yaw) % math.tau
-        return self.replace(points=points)
+    def moved(self, pose: Pose, **changes: object) -> "Instance":
+        """This instance, whose frame lies at `pose`, in the parent frame; and with any changes."""
+        return self.replace(points=moved_points(self.points, pose), **changes)
 
     def distance(self, pose: Pose) -> float:
         """How far `bounds` is from a pose, seen from above."""
-        left, bottom, right, top = self._box
+        left, bottom, right, top = self.box
         x, y, _ = pose
         return math.hypot(max(left - x, x - right, 0), max(bottom - y, y - top, 0))
 
@@ -109,25 +115,20 @@ class Instance(Record):
 
     def touches(self, other: "Instance", gap: float) -> bool:
         """Whether the two come within `gap` of each other, seen from above."""
-        left, bottom, right, top = self._box
-        box = other._box
-        if (
-            left > box[2] + gap
-            or bottom > box[3] + gap
-            or box[0] > right + gap
-            or box[1] > top + gap
-        ):
-            return False
-        return bool(covered(self.points, other.points, gap).any())
+        ours, theirs = self.box, other.box
+        apart = max(
+            ours[0] - theirs[2], ours[1] - theirs[3], theirs[0] - ours[2], theirs[1] - ours[3]
+        )
+        return apart <= gap and any_near(self.points, other.points, gap)
 
     def fused(self, other: "Instance") -> "Instance":
         """One instance with this one's id and what is known of both."""
         names = sorted({*self.evidence, *other.evidence})
-        return Instance(
-            id=self.id,
+        points = thin_points(np.concatenate([self.points, other.points]))
+        return self.replace(
+            **({} if len(points) == len(self.points) else {"points": points}),
             evidence={n: self.evidence.get(n, 0) + other.evidence.get(n, 0) for n in names},
             belief=max(self.belief, other.belief),
-            points=thin_points(np.concatenate([self.points, other.points])),
             last_seen=max(self.last_seen, other.last_seen),
             embedding=self._blended(other),
         )
@@ -140,4 +141,14 @@ class Instance(Record):
         return Embedding.of(ours.space, mine * ours.vector + yours * theirs.vector)
 
 
-_FIELDS = tuple(Instance.model_fields)
+_FIELDS, _OF_POINTS = tuple(Instance.model_fields), ("bounds", "box", "size")
+
+
+def around(objects: Iterable[Instance], box: Box, gap: float = 0.0) -> list[Instance]:
+    """The objects whose own box comes within `gap` of this one, along x and along y."""
+    left, bottom, right, top = box[0] - gap, box[1] - gap, box[2] + gap, box[3] + gap
+    return [
+        item
+        for item in objects
+        if (own := item.box)[0] <= right and own[2] >= left and own[1] <= top and own[3] >= bottom
+    ]

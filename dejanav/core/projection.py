@@ -1,11 +1,13 @@
 """Between a camera's pixels and points in the body's frame."""
 
+import cmath
 from functools import lru_cache
 
 import numpy as np
 
 from dejanav.core.arrays import Floats, Mask
 from dejanav.core.body import Camera
+from dejanav.core.geometry import Box, Pose
 
 MIN_DEPTH = 0.02
 
@@ -22,6 +24,19 @@ class Projection:
         along = np.stack([np.ones_like(left), left / camera.focal, up / camera.focal], axis=-1)
         #: Per pixel, the offset from the camera of the point at depth 1.
         self.rays: Floats = along @ self.rotation.T
+        lens = np.array([[column, -camera.focal, 0], [row, 0, -camera.focal], [1, 0, 0]])
+        turn = lens @ self.rotation.T
+        #: Takes a point and a 1 to (column × depth, row × depth, depth).
+        self.matrix: Floats = np.column_stack([turn, -turn @ self.position])
+        self._edges = [complex(x, y) for x, y, _ in self.rays[[0, 0, -1, -1], [0, -1, 0, -1]]]
+
+    def box(self, pose: Pose, depth: float) -> Box:
+        """The box around all that a robot at `pose` has in view, up to a depth."""
+        mount, turn = self.camera.mount, cmath.rect(1, pose.yaw)
+        eye = complex(pose.x, pose.y) + turn * complex(mount.x, mount.y)
+        corners = [eye, *(eye + turn * depth * edge for edge in self._edges)]
+        xs, ys = [corner.real for corner in corners], [corner.imag for corner in corners]
+        return min(xs), min(ys), max(xs), max(ys)
 
     def valid(self, depth: Floats) -> Mask:
         """The pixels that measured a surface."""
@@ -36,12 +51,9 @@ class Projection:
 
     def pixels(self, points: Floats) -> Floats:
         """Each point's column, row and depth. The first two mean nothing unless depth > 0."""
-        local = (points - self.position) @ self.rotation
-        scale = self.camera.focal / np.maximum(local[:, 0], 1e-6)
-        column, row = self.camera.principal_point
-        return np.column_stack(
-            [column - local[:, 1] * scale, row - local[:, 2] * scale, local[:, 0]]
-        )
+        pixels = points @ self.matrix[:, :3].T + self.matrix[:, 3]
+        pixels[:, :2] /= np.maximum(pixels[:, 2:], 1e-6)
+        return pixels
 
 
 @lru_cache(maxsize=8)

@@ -18,14 +18,10 @@ def cast(
     got, and the unknown area that it swept per radian.
     """
     origin = (np.asarray(starts, dtype=np.float64)[..., :2] - grid.origin) / grid.resolution
-    rays = np.stack(
-        np.broadcast_arrays(
-            origin[..., 0], origin[..., 1], angles, np.asarray(lengths) / grid.resolution
-        ),
-        axis=-1,
-    )
+    rays = np.empty((*np.broadcast(origin[..., 0], angles, lengths).shape, 4))
+    rays[..., :2], rays[..., 2], rays[..., 3] = origin, angles, np.divide(lengths, grid.resolution)
     results = np.empty((*rays.shape[:-1], 2))
-    _cast(opaque, grid.evidence, np.ascontiguousarray(rays.reshape(-1, 4)), results.reshape(-1, 2))
+    _cast(opaque, grid.evidence, rays.reshape(-1, 4), results.reshape(-1, 2))
     return results[..., 0] * grid.resolution, results[..., 1] * grid.resolution**2
 
 

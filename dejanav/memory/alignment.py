@@ -13,6 +13,10 @@ from dejanav.memory.descriptors import in_front
 
 #: The coarse search tries this many headings, and positions this many cells of this size around.
 HEADINGS, SHIFTS, CELL = 90, 4, 0.15
+#: A pose is refined on this many points at most.
+MOST_POINTS = 500
+#: The fitness of a point on an obstacle.
+_FULL = 127
 
 
 class Chart:
@@ -26,13 +30,10 @@ class Chart:
     @cached_property
     def surface(self) -> Floats:
         """Obstacle points about 10 cm apart: x, y and the top's height in centimeters."""
-        grid = self.grid
-        free = np.pad(grid.free, 1)
-        exposed = grid.occupied & (
-            free[:-2, 1:-1] | free[2:, 1:-1] | free[1:-1, :-2] | free[1:-1, 2:]
-        )
-        points = np.column_stack([grid.points(np.argwhere(exposed)), grid.height[exposed]])
-        return spread(points, 0.1)
+        grid, side = self.grid, max(round(0.1 / self.grid.resolution), 1)
+        found = np.empty((np.count_nonzero(grid.occupied), 2), dtype=np.int64)
+        cells = found[: _exposed(grid.evidence, side, found)]
+        return np.column_stack([grid.points(cells), grid.height[tuple(cells.T)]])
 
     @cached_property
     def fronts(self) -> tuple[Floats, Ints]:
@@ -43,37 +44,45 @@ class Chart:
         return in_front(points, 0.25), owners
 
     @cached_property
-    def _fitness(self) -> tuple[Grid, Floats]:
-        """A coarse grid that rewards points near obstacles and penalizes those on open floor."""
+    def _fitness(self) -> tuple[Grid, Ints]:
+        """A coarse grid that rewards points near obstacles and penalizes those on open floor.
+
+        It is kept as strips, one from each column on, so that a square of it is one run of bytes.
+        """
         grid = self.grid
         coarse = Grid.unknown(CELL).covering(grid.corners, margin=(2 * SHIFTS + 2) * CELL)
         centers = coarse.centers()
         gaps = grid.sample(grid.clearance, centers, outside=0.5)
         near = np.exp(-((gaps / 0.25) ** 2))
         open_floor = (grid.sample(grid.evidence, centers) < 0) & (gaps > 0.3)
-        return coarse, (near - open_floor).astype(np.float32)
+        fitness = np.rint(_FULL * (near - open_floor)).astype(np.int8)
+        strips = np.lib.stride_tricks.sliding_window_view(fitness, 2 * SHIFTS, axis=1)
+        return coarse, np.ascontiguousarray(strips.swapaxes(0, 1))
 
-    def search(self, points: Floats, around: Floats) -> tuple[float, Pose]:
-        """The best pose near a position for points given relative to it, and their mean fitness."""
-        coarse, fitness = self._fitness
-        center = (around - coarse.origin) / CELL
-        best = np.zeros(4)
-        _search(fitness, np.ascontiguousarray(points[:, :2] / CELL), center[0], center[1], best)
-        score, dx, dy, yaw = best.tolist()
-        return score / len(points), Pose(around[0] + dx * CELL, around[1] + dy * CELL, yaw)
+    def search(self, turned: Ints, around: Floats) -> tuple[float, Pose]:
+        """The best pose near a position for points from `turns`, and their mean fitness."""
+        coarse, strips = self._fitness
+        row, column = coarse.cell(*around.tolist())
+        score, heading, i, j = _search(strips, turned, row - SHIFTS, column - SHIFTS)
+        (x, y), yaw = coarse.origin, heading * math.tau / HEADINGS
+        pose = Pose(
+            x + (column + j - SHIFTS + 0.5) * CELL, y + (row + i - SHIFTS + 0.5) * CELL, yaw
+        )
+        return score / _FULL / turned.shape[1], pose
 
     def refine(self, points: Floats, pose: Pose) -> Pose:
         """The nearby pose that puts the points closest to obstacles, ignoring those far off."""
-        grid = self.grid
-        middle = Pose(*points[:, :2].mean(axis=0))
-        local = np.ascontiguousarray(middle.inverse().apply(points[:, :2]))
-        state = np.array(pose.compose(middle))
-        frame = np.array([*grid.origin, grid.resolution])
-        for scale in (0.3, 0.2, 0.12, 0.08, 0.06, 0.05, 0.05, 0.05):
-            system = np.zeros((3, 4))
-            _linearize(grid.clearance, frame, local, state, scale, system)
-            state -= np.linalg.solve(system[:, :3] + 0.5 * np.eye(3), system[:, 3])
-        return Pose(*state.tolist()).compose(middle.inverse())
+        grid, points = self.grid, points[:: len(points) // MOST_POINTS + 1, :2]
+        middle = points.mean(axis=0)
+        state = np.array(pose.compose(Pose(*middle)))
+        _descend(grid.clearance, *grid.origin, grid.resolution, points - middle, state)
+        return Pose(*state.tolist()).compose(Pose(*middle.tolist()).inverse())
+
+
+def turns(points: Floats) -> Ints:
+    """For `Chart.search`: up to 250 points around a spot, as cells from it at each heading."""
+    turned = points @ (1, 1j) * np.exp(1j * np.arange(HEADINGS) * math.tau / HEADINGS)[:, None]
+    return np.rint(turned.view(np.float64).reshape(HEADINGS, -1, 2) / CELL).astype(np.int32)
 
 
 def spread(points: Floats, spacing: float) -> Floats:
@@ -83,45 +92,75 @@ def spread(points: Floats, spacing: float) -> Floats:
 
 
 @kernel
-def _search(fitness: Floats, points: Floats, x: float, y: float, best: Floats) -> None:
-    side = 2 * SHIFTS
-    rows, columns = fitness.shape
-    flat, scores = fitness.ravel(), np.empty((side, side), dtype=np.float32)
-    corners = np.empty(len(points), dtype=np.uint64)
-    best[0] = -np.inf
-    for heading in range(HEADINGS):
-        yaw = heading * 2 * math.pi / HEADINGS
-        cos, sin, count = math.cos(yaw), math.sin(yaw), 0
-        for k in range(len(points)):
-            column = x + cos * points[k, 0] - sin * points[k, 1] - SHIFTS
-            row = y + sin * points[k, 0] + cos * points[k, 1] - SHIFTS
-            if 0 <= row < rows - side and 0 <= column < columns - side:
-                corners[count] = int(row) * columns + int(column)
-                count += 1
-        for i in range(side):
-            # Eight sums in eight variables stay in registers.
-            a = b = c = d = e = f = g = h = np.float32(0)
-            for k in range(count):
-                line = flat[corners[k] + np.uint64(i * columns) :]
-                a, b, c, d = a + line[0], b + line[1], c + line[2], d + line[3]
-                e, f, g, h = e + line[4], f + line[5], g + line[6], h + line[7]
-            for j, total in enumerate((a, b, c, d, e, f, g, h)):
-                scores[i, j] = total
-        for i in range(side):
-            for j in range(side):
-                if scores[i, j] > best[0]:
-                    best[0], best[1], best[2], best[3] = scores[i, j], j - SHIFTS, i - SHIFTS, yaw
+def _exposed(evidence: Ints, side: int, cells: Ints) -> int:
+    # The first occupied cell with a free neighbor in each square.
+    rows, columns = evidence.shape
+    taken, count = np.full(columns // side + 1, -1, dtype=np.int64), 0
+    for row in range(rows):
+        line, above, below = (
+            evidence[row],
+            evidence[max(row - 1, 0)],
+            evidence[min(row + 1, rows - 1)],
+        )
+        for k in range(columns):
+            if line[k] > 0 and taken[k // side] != row // side:
+                beside = min(line[max(k - 1, 0)], line[min(k + 1, columns - 1)], above[k], below[k])
+                if beside < 0:
+                    cells[count, 0], cells[count, 1], taken[k // side] = row, k, row // side
+                    count += 1
+    return count
+
+
+@kernel
+def _search(strips: Ints, turned: Ints, top: int, left: int) -> tuple[int, int, int, int]:
+    columns, rows, side = len(strips), strips.shape[1], 2 * SHIFTS
+    flat, scores = strips.ravel(), np.empty(side * side, dtype=np.int16)
+    best, heading, shift = -(2**15), 0, 0
+    for turn in range(len(turned)):
+        scores[:] = 0
+        for k in range(turned.shape[1]):
+            column, row = left + turned[turn, k, 0], top + turned[turn, k, 1]
+            if 0 <= row <= rows - side and 0 <= column < columns:
+                first = np.uint64((column * rows + row) * side)
+                for i in range(4 * SHIFTS * SHIFTS):
+                    scores[i] += flat[first + np.uint64(i)]
+        for i in range(side * side):
+            if scores[i] > best:
+                best, heading, shift = scores[i], turn, i
+    return best, heading, shift // side, shift % side
+
+
+@kernel
+def _descend(gaps: Floats, x: float, y: float, size: float, points: Floats, state: Floats) -> None:
+    # Gauss-Newton steps on the distance field, with Cauchy weights of a shrinking scale.
+    for scale in (0.3, 0.2, 0.12, 0.08, 0.06, 0.05, 0.05, 0.05):
+        system = np.zeros((3, 4))
+        system[0, 0] = system[1, 1] = system[2, 2] = 0.5
+        _linearize(gaps, x, y, size, points, state, scale, system)
+        for pivot in range(3):
+            for i in range(3):
+                factor = system[i, pivot] / system[pivot, pivot] * (i != pivot)
+                for j in range(4):
+                    system[i, j] -= factor * system[pivot, j]
+        for i in range(3):
+            state[i] -= system[i, 3] / system[i, i]
 
 
 @kernel
 def _linearize(
-    gaps: Floats, frame: Floats, points: Floats, state: Floats, scale: float, system: Floats
+    gaps: Floats,
+    x: float,
+    y: float,
+    size: float,
+    points: Floats,
+    state: Floats,
+    scale: float,
+    system: Floats,
 ) -> None:
-    # The normal equations of one Gauss-Newton step on the distance field, with Cauchy weights.
-    cos, sin, size = math.cos(state[2]), math.sin(state[2]), frame[2]
+    cos, sin = math.cos(state[2]), math.sin(state[2])
     for k in range(len(points)):
         dx, dy = cos * points[k, 0] - sin * points[k, 1], sin * points[k, 0] + cos * points[k, 1]
-        u, v = (state[0] + dx - frame[0]) / size - 0.5, (state[1] + dy - frame[1]) / size - 0.5
+        u, v = (state[0] + dx - x) / size - 0.5, (state[1] + dy - y) / size - 0.5
         column, row = math.floor(u), math.floor(v)
         if not (0 <= row < gaps.shape[0] - 1 and 0 <= column < gaps.shape[1] - 1):
             continue

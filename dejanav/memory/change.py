@@ -1,15 +1,17 @@
 """Noticing that remembered objects are gone. Only a look at where one was counts against it."""
 
-from collections import defaultdict, deque
+from collections import deque
 
 import numpy as np
 
 from dejanav.core.arrays import Floats
 from dejanav.core.body import Camera
 from dejanav.core.geometry import Pose
+from dejanav.core.grid import Grid
 from dejanav.core.looking import GONE, REJECTED, doubted, nearest_depths, views_of
-from dejanav.core.objects import Instance
+from dejanav.core.objects import PLAUSIBLE, Instance, around
 from dejanav.core.observation import Observation
+from dejanav.core.projection import projection
 from dejanav.core.world import World
 from dejanav.memory.merging import Overlay
 
@@ -38,26 +40,21 @@ class ChangeWatch:
         last = self._last_look
         if last and max(map(abs, last.to(pose))) < 0.15:
             return
-        reach = 5.0 if self._camera is None else self._camera.max_depth
-        fresh = defaultdict(list)
-        for item in own.believed:
-            fresh[item.category].append(item)
+        frame = next((f for f in reversed(self._frames) if f[0] == own.perceived_at), None)
+        seen = pose.square(7.0)
+        if self._camera and observation.ranges is None and (not frame or frame[1] == pose):
+            seen = projection(self._camera).box(pose, self._camera.max_depth)
         suspects = [
             item
-            for item in overlay.objects.values()
-            if item.id not in overlay.confirmed
-            and pose.distance(item.points[0]) < reach + 2
-            and not any(other.touches(item, LEEWAY) for other in fresh[item.category])
+            for item in around(overlay.objects.values(), seen)
+            if item.id not in overlay.confirmed and not _has_stand_in(item, own)
         ]
-        empty = {item.id for item in suspects if _on_empty_floor(item, overlay, own)}
-        missed = dict.fromkeys(empty, 0.0)
-        frame = next((f for f in self._frames if f[0] == own.perceived_at), None)
+        missed = {item.id: 0.0 for item in _on_empty_floor(suspects, overlay.grid, own.grid)}
         if frame and self._camera and suspects:
             nearest = nearest_depths(frame[2], self._camera)
-            views = views_of(suspects, frame[1], nearest, self._camera)
-            for item, view in zip(suspects, views, strict=True):
+            for view in views_of(suspects, frame[1], nearest, self._camera):
                 if view.plain:
-                    missed.setdefault(item.id, own.miss_rate * (view.through.mean() < 0.5))
+                    missed.setdefault(view.item.id, own.miss_rate * (view.vacant < 0.5))
         if frame or own.perceived_at is None:
             self._last_look = pose
         for number, miss_rate in missed.items():
@@ -74,13 +71,29 @@ class ChangeWatch:
                     del overlay.objects[number]
 
 
-def _on_empty_floor(item: Instance, overlay: Overlay, own: World) -> bool:
-    """Whether the cells that the object filled have been seen empty, low enough to tell."""
-    old, new = overlay.grid, own.grid
-    points = item.points[:: len(item.points) // 24 + 1]
-    empty = (new.sample(new.evidence, points) < 0) & (new.sample(new.clearance, points) > 0.15)
-    if empty.sum() < 3:
-        return False
+def _has_stand_in(item: Instance, own: World) -> bool:
+    return any(
+        other.category == item.category
+        and other.belief >= PLAUSIBLE
+        and other.touches(item, LEEWAY)
+        for other in around(own.objects, item.box, LEEWAY)
+    )
+
+
+def _on_empty_floor(objects: list[Instance], old: Grid, new: Grid) -> list[Instance]:
+    """Those whose cells have been seen empty, low enough to tell."""
+    samples = [item.points[:: len(item.points) // 24 + 1] for item in objects]
+    if not samples:
+        return []
+    points = np.concatenate(samples)
+    empty = new.sample(new.evidence, points) < 0
+    if np.count_nonzero(empty) < 3:
+        return []
     solid = old.sample(old.evidence, points) > 0
+    empty &= solid & (new.sample(new.clearance, points) > 0.15)
+    if np.count_nonzero(empty) < 3:
+        return []
     empty &= new.sample(new.height, points) <= old.sample(old.height, points)
-    return bool(np.sum(empty & solid) >= max(0.5 * solid.sum(), 3))
+    owners = np.repeat(np.arange(len(samples)), [len(sample) for sample in samples])
+    gone = np.bincount(owners, empty) >= np.maximum(0.5 * np.bincount(owners, solid), 3)
+    return [objects[k] for k in np.flatnonzero(gone)]

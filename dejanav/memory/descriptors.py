@@ -58,7 +58,7 @@ def _signatures(objects: Sequence[Instance]) -> Floats:
     signatures = np.zeros((len(objects), _BUCKETS))
     for row, item in zip(signatures, objects, strict=True):
         code = zlib.crc32(item.category.encode())
-        weight = min(math.hypot(*item.extent) / 0.6, 1.0) ** 2 * (item.belief >= PLAUSIBLE)
+        weight = min(item.size / 0.6, 1.0) ** 2 * (item.belief >= PLAUSIBLE)
         for bits in (code & 0xFFFF, code >> 16):
             row[(bits >> 1) % _BUCKETS] += weight if bits & 1 else -weight
     return signatures
@@ -69,8 +69,9 @@ def _shape_around(world: World, spots: Floats) -> Floats:
     grid = world.grid
     angles = np.arange(72) * math.tau / 72
     ranges, _ = cast(grid, grid.clearance <= grid.resolution, spots[:, None], angles, RANGE)
-    bands = np.exp(-(((ranges[..., None] - np.linspace(0.3, RANGE, _BANDS)) / 0.35) ** 2))
-    histogram = np.sqrt(bands.mean(axis=1))
+    middles = np.linspace(0.3, RANGE, _BANDS, dtype=np.float32)[:, None]
+    bands = np.exp(np.square(ranges[:, None].astype(np.float32) - middles) * (-1 / 0.35**2))
+    histogram = np.sqrt(bands.mean(axis=2))
     spectrum = np.sqrt(np.abs(np.fft.rfft(ranges))[:, 1 : _HARMONICS + 1] / len(angles))
     return np.hstack([part - part.mean(axis=1, keepdims=True) for part in (histogram, spectrum)])
 

@@ -1,14 +1,16 @@
 """Laying a newer map over an older one."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit
 
 from dejanav.core.appearance import Snapshot
-from dejanav.core.grid import Clearances, Grid
+from dejanav.core.clearances import Clearances
+from dejanav.core.grid import Grid
 from dejanav.core.looking import GONE, REJECTED
-from dejanav.core.objects import Instance
+from dejanav.core.objects import Instance, around
 from dejanav.core.points import covered
 from dejanav.core.world import World
 
@@ -18,6 +20,15 @@ SAME_OBJECT = 0.15
 SAME_OBSTACLE = 0.16
 #: Class evidence is scaled down to this total, so that a long past cannot outvote the present.
 MAX_EVIDENCE = 50.0
+
+
+class _Fusion(NamedTuple):
+    """A newer object, and as it was when it was `fused` with the older ones of these ids."""
+
+    newer: Instance
+    basis: Instance
+    fused: Instance
+    olds: list[int]
 
 
 class Overlay:
@@ -30,37 +41,51 @@ class Overlay:
         #: The ids of the older objects that a newer one has confirmed.
         self.confirmed: set[int] = set()
         self._older, self._clearances = older, Clearances()
-        self._fused: dict[int, tuple[Instance, Instance, list[int]]] = {}
+        self._fusions: dict[int, _Fusion] = {}
 
     def under(self, newer: World) -> World:
         """Both maps as one. They must share their frame and resolution."""
-        self.grid = self.grid.covering(newer.grid.points([[0, 0], np.array(newer.grid.shape) - 1]))
         grid = self._clearances.of(newer.grid.over(self.grid))
-        self._fused = {item.id: self._fuse(item, grid) for item in newer.objects}
-        self.confirmed = {old for _, _, olds in self._fused.values() for old in olds}
+        if grid.shape != self.grid.shape:
+            self.grid = self.grid.covering(grid.points([[0, 0], np.array(grid.shape) - 1]))
+        self._fusions = {
+            item.id: known
+            if (known := self._fusions.get(item.id)) and known.newer is item
+            else self._fuse(item, grid)
+            for item in newer.objects
+        }
+        self.confirmed = {old for fusion in self._fusions.values() for old in fusion.olds}
         kept = [item for item in self.objects.values() if item.id not in self.confirmed]
-        objects = (*(fused for _, fused, _ in self._fused.values()), *kept)
+        objects = (*(fusion.fused for fusion in self._fusions.values()), *kept)
         snapshots = self._older.snapshots + newer.snapshots
         return newer.replace(grid=grid, objects=objects, snapshots=snapshots)
 
-    def _fuse(self, item: Instance, grid: Grid) -> tuple[Instance, Instance, list[int]]:
-        if (known := self._fused.get(item.id)) and known[0] is item:
-            return known
+    def _fuse(self, item: Instance, grid: Grid) -> _Fusion:
+        if (known := self._fusions.get(item.id)) and known.olds and _alike(known.basis, item):
+            return known._replace(newer=item, fused=known.fused.replace(last_seen=item.last_seen))
         fused, olds = item, []
-        for old in self._older.objects:
+        for old in around(self._older.objects, item.box, SAME_OBJECT):
             if item.is_same(old, SAME_OBJECT):
                 # Where both saw the object, the newer points stand, so errors do not pile up.
                 renewed = covered(old.points, item.points, SAME_OBJECT, alike=0.7)
                 # Of an object that was nudged, the part that stood on what is now floor goes.
-                left = grid.sample(grid.clearance, old.points) > 0.12
-                left &= (old.points[:, 2] < 0.8) | (old.bounds[0, 2] < 0.5)
-                fused = fused.fused(old.replace(points=old.points[~(renewed | left)]))
+                rest = old.points[~renewed]
+                if len(rest):
+                    left = grid.sample(grid.clearance, rest) > 0.12
+                    rest = rest[~(left if old.bounds[0, 2] < 0.5 else left & (rest[:, 2] < 0.8))]
+                fused = fused.fused(old.replace(points=rest))
                 if len(old.points) > len(item.points) / 2 and min(old.belief, item.belief) < GONE:
                     # One visit rejected it, which counts against what the other believed.
                     odds = logit(np.clip([old.belief, item.belief], REJECTED, 0.995)).sum()
                     fused = fused.replace(belief=max(expit(odds), REJECTED))
                 olds.append(old.id)
-        return item, fused, olds
+        return _Fusion(item, item, fused, olds)
+
+
+def _alike(before: Instance, now: Instance) -> bool:
+    """Whether a sure detector has only seen a little more of an object."""
+    growth = len(now.points) / len(before.points)
+    return len(now.evidence) == 1 and 0.995 <= now.belief == before.belief and 1 <= growth < 1.15
 
 
 def merged(older: World, newer: World) -> World:
@@ -70,15 +95,10 @@ def merged(older: World, newer: World) -> World:
     neither thicken the walls nor move them.
     """
     old, new = older.grid, newer.grid
-    centers = new.centers()
-    agreed = (old.sample(old.clearance, centers, 1) <= SAME_OBSTACLE) & (
-        new.clearance <= SAME_OBSTACLE
-    )
-    state = old.sample(old.evidence, centers)
-    ignored = agreed & (np.sign(state) != np.sign(new.evidence))
-    ignored &= (state != 0) | (
-        old.sample(old.clearance, centers, 1) <= 1.5 * old.resolution
-    ) & new.free
+    base = old.excerpt(tuple(new.points([[0, 0], np.array(new.shape) - 1]).ravel()))
+    agreed = (base.clearance <= SAME_OBSTACLE) & (new.clearance <= SAME_OBSTACLE)
+    ignored = agreed & (np.sign(base.evidence) != np.sign(new.evidence))
+    ignored &= (base.evidence != 0) | ((base.clearance <= 1.5 * old.resolution) & new.free)
     evidence = np.where(ignored, np.int8(0), new.evidence)
     calmed = Grid(
         evidence=evidence, height=new.height, origin=new.origin, resolution=new.resolution
@@ -88,8 +108,8 @@ def merged(older: World, newer: World) -> World:
     both = Overlay(older.replace(objects=apart)).under(newer.replace(grid=calmed))
     objects: list[Instance] = []
     for item in both.objects:
-        for other in [o for o in objects if o.category == item.category]:
-            if other.touches(item, 0.01):
+        for other in around(objects, item.box, 0.01):
+            if other.category == item.category and other.touches(item, 0.01):
                 objects = [o for o in objects if o is not other]
                 item = other.fused(item)
         objects.append(item)

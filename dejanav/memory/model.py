@@ -11,7 +11,8 @@ from scipy import ndimage
 from scipy.spatial import cKDTree
 
 from dejanav.core.appearance import Snapshot
-from dejanav.core.arrays import Floats
+from dejanav.core.arrays import Floats, Mask, kernel
+from dejanav.core.distances import distance_within
 from dejanav.core.grid import Grid
 from dejanav.core.objects import PLAUSIBLE, Instance
 from dejanav.core.sight import in_sight
@@ -116,12 +117,26 @@ def abstract(world: World, history: Iterable[Departure] = ()) -> AbstractModel:
 
 def lay_places(grid: Grid) -> Floats:
     """In each square with open floor, the open cell nearest its middle."""
-    points = grid.points(np.argwhere(grid.free & (grid.clearance >= 0.25)))
-    squares, offsets = np.divmod(points, PLACE_SPACING)
-    keys = squares @ (1, 2**20)
-    order = np.lexsort([np.linalg.norm(offsets - PLACE_SPACING / 2, axis=1), keys])
-    _, first, counts = np.unique(keys[order], return_index=True, return_counts=True)
-    return points[order[first[counts * grid.resolution**2 >= 0.05]]]
+    first = np.floor(np.array(grid.origin) / PLACE_SPACING)
+    columns, rows = np.ceil(grid.corners[2] / PLACE_SPACING - first).astype(int) + 1
+    squares, open_ = np.zeros((rows, columns, 4)), grid.free & (grid.clearance >= 0.25)
+    x, y = np.array(grid.origin) / PLACE_SPACING - first
+    _middles(open_, x, y, grid.resolution / PLACE_SPACING, squares)
+    return grid.points(squares[squares[..., 0] * grid.resolution**2 >= 0.05][:, 2:])
+
+
+@kernel
+def _middles(open_: Mask, x: float, y: float, size: float, squares: Floats) -> None:
+    # For each square: its open cells' count, and the nearness, row and column of the middlemost.
+    for row in range(len(open_)):
+        for column in range(open_.shape[1]):
+            if open_[row, column]:
+                u, v = x + (column + 0.5) * size, y + (row + 0.5) * size
+                i, j = int(v), int(u)
+                nearness = 1 - (u - j - 0.5) ** 2 - (v - i - 0.5) ** 2
+                squares[i, j, 0] += 1
+                if nearness > squares[i, j, 1] + 1e-9:
+                    squares[i, j, 1], squares[i, j, 2], squares[i, j, 3] = nearness, row, column
 
 
 def _ways(grid: Grid, spots: Floats) -> nx.Graph:
@@ -138,7 +153,7 @@ def _ways(grid: Grid, spots: Floats) -> nx.Graph:
 def _rooms(grid: Grid, spots: Floats, ways: nx.Graph) -> list[str]:
     """Each place's room: the open area between walls that it is nearest to on foot."""
     walls = grid.walls if grid.walls.any() else grid.occupied
-    open_ = ndimage.distance_transform_edt(~walls) * grid.resolution > ROOM_CORE
+    open_ = distance_within(walls, grid.resolution, ROOM_CORE + 0.01) > ROOM_CORE + 1e-3
     cores = grid.sample(ndimage.label(open_ & (grid.evidence != 0))[0], spots)
     centers = np.flatnonzero(cores).tolist()
     owner = dict.fromkeys(ways, 0.0)

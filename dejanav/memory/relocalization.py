@@ -8,7 +8,7 @@ import numpy as np
 from dejanav.core.appearance import Snapshot
 from dejanav.core.arrays import Floats
 from dejanav.core.geometry import Pose
-from dejanav.memory.alignment import Chart, spread
+from dejanav.memory.alignment import Chart, spread, turns
 from dejanav.memory.descriptors import describe
 from dejanav.memory.index import PlaceIndex
 from dejanav.memory.verification import Evidence, compare, is_hopeless
@@ -99,7 +99,7 @@ def _hypotheses(
     if len(nearby) < 20:
         return []
     sample = spread(nearby, 0.3)[:, :2] - spot
-    sample = sample[:: len(sample) // 100 + 1]
+    turned = turns(sample[:: len(sample) // 100 + 1])
     with index.store.transaction():
         index.refresh()
         found = index.nearest(describe(live.world, spot[None])[0], CANDIDATES, without)
@@ -110,7 +110,7 @@ def _hypotheses(
         # Neighbors of a good candidate add little, and each further model has to be loaded.
         models = list(dict.fromkeys(number for number, _ in found))[:12]
         charts = {number: index.chart(number) for number in models}
-    fits = [(*charts[n].search(sample, position), n) for n, position in found if n in charts]
+    fits = [(*charts[n].search(turned, position), n) for n, position in found if n in charts]
 
     matches: list[Match] = []
     tried: list[tuple[int, Pose]] = []

@@ -33,8 +33,8 @@ CONTENT = {
 }
 
 
-def write_model(database: sqlite3.Connection, model: AbstractModel, number: int) -> None:
-    """Replace the content of a model that is in the `models` table."""
+def write_model(database: sqlite3.Connection, model: AbstractModel, number: int) -> int:
+    """Replace the content of a model that is in the `models` table, and return its checksum."""
     for table, rows in _rows_of(model).items():
         database.execute(f"DELETE FROM {table} WHERE model = ?", (number,))
         if rows:
@@ -42,10 +42,10 @@ def write_model(database: sqlite3.Connection, model: AbstractModel, number: int)
             database.executemany(
                 f"INSERT INTO {table} VALUES (?{marks})", [(number, *row) for row in rows]
             )
-    database.execute(
-        "UPDATE models SET revision = revision + 1, checksum = ? WHERE id = ?",
-        (checksum(database, number), number),
-    )
+    total = checksum(database, number)
+    query = "UPDATE models SET revision = revision + 1, checksum = ? WHERE id = ?"
+    database.execute(query, (total, number))
+    return total
 
 
 def checksum(database: sqlite3.Connection, number: int) -> int:
@@ -131,6 +131,11 @@ def unpack_layer(blob: bytes, dtype: DTypeLike, rows: int, columns: int) -> NDAr
     return np.frombuffer(data, dtype).reshape(rows, columns).copy()
 
 
+def _packed_layer(layer: NDArray[np.generic]) -> bytes:
+    packer = zlib.compressobj(strategy=zlib.Z_RLE)
+    return packer.compress(layer.tobytes()) + packer.flush()
+
+
 def _packed(embedding: Embedding | None) -> tuple[str | None, bytes | None]:
     if embedding is None:
         return None, None
@@ -143,7 +148,7 @@ def _unpacked(space: str, blob: bytes) -> Embedding:
 
 def _rows_of(model: AbstractModel) -> Mapping[str, Sequence[Sequence[object]]]:
     grid = model.grid
-    layers = [zlib.compress(layer.tobytes()) for layer in (grid.evidence, grid.height)]
+    layers = [_packed_layer(layer) for layer in (grid.evidence, grid.height)]
     objects = []
     for name, node in model.nodes("object"):
         item, room = node["instance"], model.room_of(name)

@@ -61,6 +61,8 @@ class Store:
     def __init__(self, folder: str | Path, writable: bool = False) -> None:
         self.folder, self.writable = Path(folder), writable
         self._database = Database(self.folder, writable)
+        #: The checksums that models were found to have, and the file's version at the time.
+        self._checked: dict[int, tuple[int, int]] = {}
 
     @staticmethod
     def exists(folder: Path) -> bool:
@@ -121,6 +123,7 @@ class Store:
     def verify(self) -> None:
         """Read everything, and raise `InputError` unless the store is whole."""
         with self.transaction() as sql:
+            self._checked.clear()
             self._database.check("integrity_check")
             if row := sql.execute("PRAGMA foreign_key_check").fetchone():
                 raise InputError(f"{self._database.path}: is damaged: {row[0]} lacks a model")
@@ -209,7 +212,7 @@ class Store:
             if number is None:
                 number = sql.execute("INSERT INTO models VALUES (NULL, 0, 0, NULL, 0)").lastrowid
             assert number is not None
-            rows.write_model(sql, model, number)
+            self._checked[number] = rows.write_model(sql, model, number), _version(sql)
             for former, pose in (joined or {}).items():
                 query = "SELECT former, x, y, yaw FROM joins WHERE model = ?"
                 parts = [(former, 0, 0, 0), *sql.execute(query, (former,))]
@@ -258,12 +261,19 @@ class Store:
             if abs(number) >= 2**63 or not (row := sql.execute(query, (number,)).fetchone()):
                 raise InputError(f"{self.folder}: has no model {number}")
             try:
-                if whole and row[0] != rows.checksum(sql, number):
-                    raise ValueError("its content does not match its checksum")
+                if whole and self._checked.get(number) != (row[0], _version(sql)):
+                    if row[0] != rows.checksum(sql, number):
+                        raise ValueError("its content does not match its checksum")
+                    self._checked[number] = row[0], _version(sql)
                 yield sql
             except (ValueError, TypeError, zlib.error) as error:
                 path = self._database.path
                 raise InputError(f"{path}: model {number} is damaged: {error}") from error
+
+
+def _version(sql: sqlite3.Connection) -> int:
+    """Changes when another connection has written."""
+    return int(sql.execute("PRAGMA data_version").fetchone()[0])
 
 
 def _digest(receipt: str) -> int:

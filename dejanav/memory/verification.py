@@ -1,13 +1,13 @@
 """Weighing the evidence that two maps, laid one on the other, show the same place."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from dejanav.core.objects import Instance
+from dejanav.core.objects import Instance, around
 from dejanav.core.points import covered, nearest
 from dejanav.memory.alignment import Chart
 from dejanav.memory.warping import Warp
@@ -92,21 +92,14 @@ def is_hopeless(live: Chart, stored: Chart, warp: Warp) -> bool:
 
 def _pairs(ours: Sequence[Instance], theirs: Sequence[Instance]) -> list[tuple[int, int, float]]:
     """Each of our objects that has a twin, the twin's index, and their distance; farthest first."""
-    by_category = defaultdict(list)
-    for b, other in enumerate(theirs):
-        for name in other.shares:
-            by_category[name].append(b)
-    pairs = []
+    pairs, numbers = [], {id(other): b for b, other in enumerate(theirs)}
     for a, own in enumerate(ours):
-        for b in sorted({b for name in own.shares for b in by_category[name]}):
-            if own.touches(theirs[b], 2 * SPREAD):
-                small, large = sorted((own.points, theirs[b].points), key=len)
-                gaps = np.sort(
-                    nearest(small[:: len(small) // 40 + 1], large, np.array([len(large)]))[
-                        1
-                    ].ravel()
-                )
-                pairs.append((a, b, float(gaps[len(gaps) // 3])))
+        for other in around(theirs, own.box, 2 * SPREAD):
+            if own.shares.keys() & other.shares.keys() and own.touches(other, 2 * SPREAD):
+                small, large = sorted((own.points, other.points), key=len)
+                sample = small[:: len(small) // 40 + 1]
+                gaps = sorted(nearest(sample, large, np.array([len(large)]))[1].ravel().tolist())
+                pairs.append((a, numbers[id(other)], gaps[len(gaps) // 3]))
     return sorted(pairs, key=lambda pair: -pair[2])
 
 
@@ -121,7 +114,7 @@ def _outline(source: Chart, other: Chart, warp: Warp, excused: set[int]) -> tupl
     count = float(len(conflicts))
     if excused and count:
         surfaces = np.concatenate([source.world.objects[k].points for k in excused])
-        count -= 0.9 * covered(np.pad(conflicts, ((0, 0), (0, 1))), surfaces, 0.12).sum()
+        count -= 0.9 * covered(conflicts[:, [0, 1, 2, 2]], surfaces, 0.12).sum()
     return 0.1 * int((gaps <= AGREE + slack).sum()), 0.1 * count
 
 
@@ -132,6 +125,4 @@ def _expected(source: Chart, other: Chart, warp: Warp) -> set[int]:
     # Floor seen from so near that the view was steep says nothing of what hangs high above it.
     looked = (grid.sample(grid.evidence, spots) < 0) & (grid.sample(grid.height, spots) <= 20)
     shown = np.flatnonzero(np.bincount(owners, looked) > 0.6 * np.bincount(owners)).tolist()
-    return {
-        k for k in shown if math.hypot(*objects[k].extent) >= SMALL and objects[k].belief >= 0.9
-    }
+    return {k for k in shown if objects[k].size >= SMALL and objects[k].belief >= 0.9}

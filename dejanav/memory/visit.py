@@ -120,7 +120,9 @@ class Visit:
         live = Chart(as_of_now(world))
         self._recognizer.retest(live)
         spots = spread(lay_places(live.grid), 5.0)
-        for spot in spots[:: len(spots) // 6 + 1]:
+        # A model to join most likely lies where the matched ones end, but it may overlap them.
+        beyond = [spot for spot in spots if self._beyond_the_known(spot)]
+        for spot in beyond[:: len(beyond) // 6 + 1] or spots[len(spots) // 2 :][:1]:
             self._recognizer.look_up(live, spot, self._own_models())
         with self._store.transaction(write=True):
             matches, beliefs = self._recognizer.matches, self._changes.beliefs
@@ -159,6 +161,7 @@ class Visit:
         self._categories = {item.id: item.category for item in objects if item.belief >= PLAUSIBLE}
         self._long_gone = frozenset(departed - set(self._categories.values()))
         if grid:
+            grid = grid.covering(grid.corners, margin=0.6)  # Or a planner would have to grow it.
             self._overlay = Overlay(World(grid=grid, objects=tuple(objects), snapshots=snapshots))
             self._changes.apply(self._overlay)
 

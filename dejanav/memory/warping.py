@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage, sparse
-from scipy.sparse.linalg import spsolve
+from scipy.linalg import solveh_banded
 
-from dejanav.core.arrays import Floats
+from dejanav.core.arrays import Floats, kernel
 from dejanav.core.geometry import Pose
 from dejanav.core.grid import Grid
 from dejanav.core.world import World
@@ -19,7 +18,7 @@ STIFFNESS = 2.0
 
 @dataclass(frozen=True)
 class Warp:
-    """Takes points by `pose`, then shifts them by `shifts`: 2 × rows × columns from `origin`."""
+    """Takes points by `pose`, then shifts them by `shifts`: rows × columns × 2 from `origin`."""
 
     pose: Pose
     origin: tuple[float, float] = (0.0, 0.0)
@@ -32,12 +31,10 @@ class Warp:
 
     def apply(self, points: Floats) -> Floats:
         """Move points. Columns past x, y are kept."""
-        moved = np.array(points, dtype=np.float64) if self.backward else self.pose.apply(points)
+        moved = np.array(points, float, order="C") if self.backward else self.pose.apply(points)
         if self.shifts is not None:
-            lattice = np.moveaxis((moved[..., :2] - self.origin)[..., ::-1] / SPACING, -1, 0)
-            for axis, shifts in enumerate(self.shifts):
-                shift = ndimage.map_coordinates(shifts, lattice, order=1, mode="nearest")
-                moved[..., axis] += -shift if self.backward else shift
+            flat = moved.reshape(-1, moved.shape[-1])
+            _bend(flat, *self.origin, self.shifts, -1.0 if self.backward else 1.0)
         return self.pose.inverse().apply(moved) if self.backward else moved
 
     def carry(self, pose: Pose) -> Pose:
@@ -82,30 +79,64 @@ def fit_warp(points: Floats, pose: Pose, grid: Grid) -> Warp:
 
     placed = placed[overlap]
     origin = placed.min(axis=0)
-    corner, rest = np.divmod((placed - origin) / SPACING, 1)
-    columns, rows = corner.max(axis=0).astype(int) + 2
-    steps = np.array([[0, 0], [1, 0], [0, 1], [1, 1]])
-    nodes = ((corner[:, None] + steps) @ (1, columns)).astype(int)
-    shares = np.abs(1 - steps - rest[:, None]).prod(axis=-1)
-    blend = sparse.csr_matrix(
-        (shares.ravel(), nodes.ravel(), np.arange(len(placed) + 1) * 4),
-        shape=(len(placed), rows * columns),
-    )
-    across, along = (sparse.eye(n - 1, n) - sparse.eye(n - 1, n, 1) for n in (columns, rows))
-    springs = sparse.kronsum(across.T @ across, along.T @ along) * STIFFNESS
-    springs = (springs + 0.01 * sparse.eye(rows * columns)).tocsc()
+    columns, rows = ((placed.max(axis=0) - origin) / SPACING).astype(int) + 2
+    shifts, size = np.zeros((rows, columns, 2)), grid.resolution
+    warp = Warp(Pose(), (origin[0], origin[1]), shifts)
 
     # Each point is pulled to its nearest obstacle, which tells only of the axis it is pulled along.
-    shifts, size = np.zeros((2, rows * columns)), grid.resolution
-    probes = size * np.array([[0, 0], [1, 0], [-1, 0], [0, 1], [0, -1]])
-    both = sparse.block_diag([springs, springs])
+    probes = size * np.array([[0, 0], [1, 0], [-1, 0], [0, 1], [0, -1]])[:, None]
     for scale in (0.3, 0.2, 0.12, 0.08, 0.06):
-        spots = placed + blend @ shifts.T
-        gap, east, west, north, south = grid.sample(grid.clearance, spots + probes[:, None], 0.5)
-        slopes = np.array([east - west, north - south]) / (2 * size)
+        gap, east, west, north, south = grid.sample(
+            grid.clearance, warp.apply(placed) + probes, 0.5
+        )
         weights = (gap < 0.45) / (1 + (gap / scale) ** 2)
-        jacobian = sparse.hstack([blend.multiply(slope[:, None]) for slope in slopes]).tocsr()
-        weighted = jacobian.T.multiply(weights)
-        step = spsolve((weighted @ jacobian + both).tocsc(), weighted @ gap + both @ shifts.ravel())
-        shifts -= step.reshape(2, -1)
-    return Warp(pose, (origin[0], origin[1]), shifts.reshape(2, rows, columns))
+        pulls = np.column_stack(
+            [(east - west) / (2 * size), (north - south) / (2 * size), gap, weights]
+        )
+        bands, gradient = np.zeros((2 * columns + 4, shifts.size)), np.zeros(shifts.size)
+        _linearize((placed - origin) / SPACING, pulls.astype(float), shifts, bands, gradient)
+        shifts -= solveh_banded(bands, gradient, lower=True).reshape(shifts.shape)
+    return Warp(pose, warp.origin, shifts)
+
+
+@kernel
+def _bend(points: Floats, x: float, y: float, shifts: Floats, sign: float) -> None:
+    for k in range(len(points)):
+        u = min(max((points[k, 0] - x) / SPACING, 0.0), shifts.shape[1] - 1.000001)
+        v = min(max((points[k, 1] - y) / SPACING, 0.0), shifts.shape[0] - 1.000001)
+        i, j = np.uint32(v), np.uint32(u)
+        u, v = u - j, v - i
+        for axis in range(2):
+            low = shifts[i, j, axis] * (1 - u) + shifts[i, j + 1, axis] * u
+            high = shifts[i + 1, j, axis] * (1 - u) + shifts[i + 1, j + 1, axis] * u
+            points[k, axis] += sign * (low + (high - low) * v)
+
+
+@kernel
+def _linearize(
+    spots: Floats, pulls: Floats, shifts: Floats, bands: Floats, gradient: Floats
+) -> None:
+    # The normal equations for a change of the shifts, as the lower bands of their matrix. `spots`
+    # are in steps of the lattice, and `pulls` hold the slope in x and y, the gap and a weight.
+    columns, flat = shifts.shape[1], shifts.ravel()
+    unknowns, terms = np.empty(8, dtype=np.int64), np.empty(8)
+    for k in range(len(spots)):
+        column, row = int(spots[k, 0]), int(spots[k, 1])
+        for a in range(8):
+            i, j = row + (a >> 2), column + ((a >> 1) & 1)
+            unknowns[a] = 2 * (i * columns + j) + (a & 1)
+            terms[a] = (1 - abs(spots[k, 0] - j)) * (1 - abs(spots[k, 1] - i)) * pulls[k, a & 1]
+            gradient[unknowns[a]] += pulls[k, 3] * terms[a] * pulls[k, 2]
+            for b in range(a + 1):
+                bands[unknowns[a] - unknowns[b], unknowns[b]] += pulls[k, 3] * terms[a] * terms[b]
+    # Springs tie each node to its neighbors, and weakly to where it started.
+    for a in range(len(flat)):
+        bands[0, a] += 0.01
+        gradient[a] += 0.01 * flat[a]
+        for b in (a + 2 if (a // 2 + 1) % columns else len(flat), a + 2 * columns):
+            if b < len(flat):
+                bands[0, a] += STIFFNESS
+                bands[0, b] += STIFFNESS
+                bands[b - a, a] -= STIFFNESS
+                gradient[a] += STIFFNESS * (flat[a] - flat[b])
+                gradient[b] -= STIFFNESS * (flat[a] - flat[b])

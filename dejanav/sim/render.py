@@ -1,5 +1,7 @@
 """What a camera sees of a scene: color, depth and categories."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,13 +19,10 @@ class Frame:
 
     def __init__(self, scene: Scene, camera: Camera, pose: Pose) -> None:
         self._scene = scene
-        optics = projection(camera)
-        axes = Pose(yaw=pose.yaw).apply(optics.rotation.T)
-        column, row = camera.principal_point
-        intrinsics = np.array([[column, -camera.focal, 0], [row, 0, -camera.focal], [1, 0, 0]])
-        matrix = intrinsics @ axes
-        # Takes a point and a 1 to (column × depth, row × depth, depth).
-        self._view = np.column_stack([matrix, -matrix @ pose.apply(optics.position)])
+        x, y, yaw = pose.inverse()
+        cos, sin = math.cos(yaw), math.sin(yaw)
+        to_body = [[cos, -sin, 0, x], [sin, cos, 0, y], [0, 0, 1, 0], [0, 0, 0, 1]]
+        self._view = projection(camera).matrix @ to_body
         self._nearness = np.zeros((camera.height, camera.width), dtype=np.float32)
         #: The triangle at each pixel, or -1.
         self.triangles = np.full(self._nearness.shape, -1, dtype=np.int32)

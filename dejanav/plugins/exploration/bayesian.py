@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 from pydantic import Field
+from scipy.spatial.distance import cdist
 
 from dejanav import (
     Context,
@@ -11,10 +12,14 @@ from dejanav import (
     Failure,
     Floats,
     Grid,
+    Ints,
+    Mask,
+    Pose,
     Situation,
     Target,
     distance_within,
     frontier_mask,
+    kernel,
     travel_distances,
 )
 from dejanav.plugins.exploration.glances import COMPASS, Glances, windows
@@ -23,6 +28,8 @@ from dejanav.plugins.exploration.resolve import Resolve
 
 #: Candidate spots lie about this far apart, and at most this far from a frontier, in meters.
 SPACING, NEAR_FRONTIER = 0.5, 1.0
+#: Spots further than this many meters are looked at only if all nearer ones promise but a scrap.
+HORIZON, SCRAP = 12.0, 1.0
 #: Pose uncertainty is sampled at these offsets, in standard deviations.
 _SIGMA_POINTS = math.sqrt(2) * np.array([[1, 0], [-0.5, 0.866], [-0.5, -0.866]])
 
@@ -74,12 +81,11 @@ class BayesianExploration(Exploration):
         """Spots × compass: the gain per radian, averaged over where the robot may end up."""
         options = self.options
         spread = np.minimum(options.pose_noise * np.sqrt(distances), 0.1)
-        samples = (spots[:, None] + spread[:, None, None] * _SIGMA_POINTS).reshape(-1, 2)
+        samples = spots[:, None] + spread[:, None, None] * _SIGMA_POINTS
         reach = 0.9 * self.context.body.view[1]
-        gains = expected_information(
+        return expected_information(
             grid, samples, COMPASS, reach, options.accuracy, options.free_path
         )
-        return np.asarray(gains.reshape(len(spots), -1, len(COMPASS)).mean(axis=1))
 
     def _still_pays(self, situation: Situation) -> bool:
         if self._target is None or self._resolve.lapsed(situation):
@@ -88,37 +94,67 @@ class BayesianExploration(Exploration):
         return bool(gains.mean() * math.tau > 0.6 * self._promise)
 
     def _pick(self, situation: Situation) -> Target | None:
-        pose, body = situation.pose, self.context.body
-        grid = situation.world.grid.covering(pose[:2], margin=0.3)
-        distances = travel_distances(grid, pose, body)
-        spots = self._candidates(grid, distances)
+        pose, body, grid = situation.pose, self.context.body, situation.world.grid
+        for horizon in (HORIZON, math.inf):
+            spots, ways = self._candidates(grid, pose, horizon)
+            per_radian = self._gains(grid, spots, ways)
+            gains = per_radian.mean(axis=1) * math.tau
+            if (gains >= SCRAP).any():
+                break
         if not len(spots):
             return None
-        meters = grid.sample(distances, spots)
-        per_radian = self._gains(grid, spots, meters)
-        gains = per_radian.mean(axis=1) * math.tau
-        meters += [0.25 * abs(pose.bearing(spot)) for spot in spots]
-        meters -= self.options.prior_weight * situation.world.promise(spots)
+        turns = np.angle((spots - pose[:2]) @ (1, 1j) * np.exp(-1j * pose.yaw))
+        meters = ways + 0.25 * np.abs(turns)
+        worthwhile = (gains >= SCRAP) | (gains.max() < SCRAP)
+        meters[worthwhile] -= self.options.prior_weight * situation.world.promise(spots[worthwhile])
         weight = self.options.cost_weight
         utility = (1 - weight) * gains - weight * meters
         # Scraps are left for last, or each would be worth the short way to it.
-        best = np.lexsort([utility, gains >= self.options.min_gain, gains >= 1.0])[-1]
+        best = np.lexsort([utility, gains >= self.options.min_gain, worthwhile])[-1]
         if gains[best] < self.options.min_gain:
             return None
-        self._promise, self._distance = gains[best], float(grid.sample(distances, spots[best]))
+        self._promise, self._distance = gains[best], float(ways[best])
         heading = COMPASS[windows(per_radian[best], body.view[0]).argmax()]
         x, y = spots[best] + 100 * np.array([math.cos(heading), math.sin(heading)])
         return Target(points=spots[[best]], face=(x, y) if body.view[0] < 5 else None)
 
-    def _candidates(self, grid: Grid, distances: Floats) -> Floats:
-        """In each square near a frontier, the reachable cell nearest to it."""
-        frontier = frontier_mask(grid, self.context.body.radius) & np.isfinite(distances)
+    def _candidates(self, grid: Grid, pose: Pose, horizon: float) -> tuple[Floats, Floats]:
+        """In each square near a frontier, the reachable cell nearest to it; and the way there."""
+        body, extent = self.context.body, np.vstack([np.reshape(grid.seen, (2, 2)), pose[:2]])
+        # The cut edge of the excerpt looks like a frontier, so it lies well past the horizon.
+        near = pose.square(horizon + NEAR_FRONTIER + 0.1)
+        low, high = extent.min(axis=0) - 0.3, extent.max(axis=0) + 0.3
+        grid = grid.excerpt((*np.maximum(low, near[:2]), *np.minimum(high, near[2:])))
+        distances = travel_distances(grid, pose, body, horizon)
+        reachable = np.isfinite(distances) & grid.free
+        frontier = frontier_mask(grid, body.radius) & reachable
         gaps = distance_within(frontier, grid.resolution, NEAR_FRONTIER)
-        usable = (gaps < NEAR_FRONTIER - 1e-3) & np.isfinite(distances) & grid.free
-        spots = grid.points(np.argwhere(usable))
-        tight = grid.clearance[usable] < self.context.body.radius + 0.05
-        spots = spots[np.lexsort([gaps[usable], tight])]
-        spots = spots[np.unique(np.floor(spots / SPACING) @ (1, 2**20), return_index=True)[1]]
-        for spent in self._spent:
-            spots = spots[np.linalg.norm(spots - spent, axis=1) > 0.3]
-        return spots
+        side = max(round(SPACING / grid.resolution), 1)
+        best = np.full((grid.shape[0] // side + 2, grid.shape[1] // side + 2, 2), -1)
+        shift = -np.array(grid.cell(0, 0)) % side
+        _nearest_in_squares(gaps, reachable, grid.clearance, body.radius + 0.05, side, shift, best)
+        cells = best[best[..., 0] >= 0]
+        spots = grid.points(cells)
+        fresh = cdist(spots, self._spent).min(axis=1, initial=np.inf) > 0.3
+        return spots[fresh], distances[tuple(cells[fresh].T)]
+
+
+@kernel
+def _nearest_in_squares(
+    gaps: Floats,
+    reachable: Mask,
+    clearance: Floats,
+    room: float,
+    side: int,
+    shift: Ints,
+    best: Ints,
+) -> None:
+    # A cell with too little room is taken only if its square has no other.
+    ranks = np.full(best.shape[:2], np.inf)
+    for row in range(len(gaps)):
+        for column in range(gaps.shape[1]):
+            if gaps[row, column] < NEAR_FRONTIER - 1e-3 and reachable[row, column]:
+                rank = gaps[row, column] + NEAR_FRONTIER * (clearance[row, column] < room)
+                i, j = (row + shift[0]) // side, (column + shift[1]) // side
+                if rank < ranks[i, j]:
+                    ranks[i, j], best[i, j, 0], best[i, j, 1] = rank, row, column

@@ -1,6 +1,7 @@
 """Turns on the spot toward unknown space. They cost steps, but no distance."""
 
 import math
+from functools import cache
 
 import numpy as np
 
@@ -12,8 +13,13 @@ _TURNS = np.angle(np.exp(1j * COMPASS))
 
 def windows(per_radian: Floats, fov: float) -> Floats:
     """Values per radian along `COMPASS`, summed over the view at each heading."""
-    covered = np.cos(COMPASS[:, None] - COMPASS) >= math.cos(min(fov / 2, math.pi))
-    return np.asarray(per_radian @ covered * COMPASS[1])
+    return np.asarray(per_radian @ _covered(fov))
+
+
+@cache
+def _covered(fov: float) -> Floats:
+    inside = np.cos(COMPASS[:, None] - COMPASS) >= math.cos(min(fov / 2, math.pi))
+    return np.asarray(inside * COMPASS[1])
 
 
 class Glances:

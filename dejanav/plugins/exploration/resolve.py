@@ -1,7 +1,5 @@
 """When an explorer may change its mind."""
 
-import numpy as np
-
 from dejanav import Situation
 
 #: The square meters that must have been mapped since a choice for it to be made again.
@@ -15,15 +13,10 @@ class Resolve:
     """
 
     def __init__(self, situation: Situation, distance: float) -> None:
-        self._pose, self._known = situation.pose, _known_area(situation)
+        self._pose, self._known = situation.pose, situation.world.grid.known_area
         self._stretch = max(1.5, distance / 3)
 
     def lapsed(self, situation: Situation) -> bool:
         """Whether it is time to choose again."""
         far = situation.pose.distance(self._pose) > self._stretch
-        return far and _known_area(situation) > self._known + NEWS
-
-
-def _known_area(situation: Situation) -> float:
-    grid = situation.world.grid
-    return int(np.count_nonzero(grid.evidence)) * grid.resolution**2
+        return far and situation.world.grid.known_area > self._known + NEWS

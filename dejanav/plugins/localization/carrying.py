@@ -5,10 +5,10 @@ from typing import Literal
 
 import numpy as np
 
-from dejanav import Ints, Pose
+from dejanav import Pose, kernel
 from dejanav.plugins.localization.keyframes import Keyframe
 from dejanav.plugins.localization.matching import Fit
-from dejanav.plugins.localization.scans import Scan
+from dejanav.plugins.localization.scans import Complex, Scan
 
 Status = Literal["tracking", "doubtful", "restarted"]
 
@@ -46,20 +46,21 @@ class CarryWatch:
 
 def contradictions(scan: Scan, pose: Pose, frame: Keyframe) -> int:
     """How many points of a scan at `pose` the keyframe saw through, and the other way round."""
-    ours, theirs = scan.moved(frame.pose.to(pose)), frame.scan.moved(pose.to(frame.pose))
-    return _seen_through(ours, frame.scan) + _seen_through(theirs, scan)
+    ours, theirs = scan.points, frame.scan.points
+    there, back = frame.pose.to(pose), pose.to(frame.pose)
+    return _seen_through(ours, *there, theirs) + _seen_through(theirs, *back, ours)
 
 
-def _seen_through(surfaces: Scan, scan: Scan) -> int:
-    """How many points lie well short of what a scan measured in their direction."""
-
-    def sectors(of: Scan) -> Ints:
-        return np.asarray(
-            (np.angle(of.points) % math.tau / math.tau * _SECTORS).astype(int) % _SECTORS
-        )
-
-    ranges = np.full(_SECTORS, np.inf)
-    np.minimum.at(ranges, sectors(scan), np.abs(scan.points))
-    ranges = np.minimum.reduce([np.roll(ranges, shift) for shift in (-1, 0, 1)])
-    measured = ranges[sectors(surfaces)]
-    return int((np.isfinite(measured) & (np.abs(surfaces.points) < measured - 0.35)).sum())
+@kernel
+def _seen_through(surfaces: Complex, x: float, y: float, yaw: float, scan: Complex) -> int:
+    # How many points, taken at a pose, lie well short of what a scan measured in their direction.
+    squares, turn, count = np.full(_SECTORS, np.inf), complex(math.cos(yaw), math.sin(yaw)), 0
+    for point in scan:
+        sector = math.floor(math.atan2(point.imag, point.real) * (_SECTORS / math.tau))
+        squares[sector] = min(squares[sector], point.real**2 + point.imag**2)
+    for surface in surfaces:
+        point = surface * turn + complex(x, y)
+        sector = math.floor(math.atan2(point.imag, point.real) * (_SECTORS / math.tau))
+        measured = math.sqrt(min(squares[sector - 1], squares[sector], squares[sector + 1]))
+        count += math.sqrt(point.real**2 + point.imag**2) + 0.35 < measured < np.inf
+    return count

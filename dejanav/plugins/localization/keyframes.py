@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import lapack
 
 from dejanav import Floats, Pose
 from dejanav.plugins.localization.matching import Reference
@@ -33,7 +34,7 @@ class Keyframe:
 
 def tempered(information: Floats) -> Floats:
     """Information, capped for the errors that all points of a scan share."""
-    return np.asarray(np.linalg.solve(np.eye(3) + information @ _FLOOR, information))
+    return np.asarray(lapack.dgesv(_NO_PRIOR + information @ _FLOOR, information)[2])
 
 
 def submap(frames: Iterable[Keyframe], origin: Pose = Pose()) -> Scan:  # noqa: B008

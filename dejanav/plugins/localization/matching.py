@@ -5,16 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
-from scipy.spatial import cKDTree
+from scipy.linalg import lapack
 
 from dejanav import Floats, Ints, Pose, kernel, wrap
-from dejanav.plugins.localization.scans import Scan
+from dejanav.plugins.localization.scans import Complex, Scan
 
 #: Opposite normals count as twice this many meters apart, which keeps a wall's two sides apart.
 NORMAL_WEIGHT = 0.2
 #: Neighboring points share their errors, so only one in this many counts as information.
 REDUNDANCY = 1.5
 CELL = 0.1
+_SWEEP = complex(math.cos(0.4), math.sin(0.4))
+#: Makes a turn comparable with a shift.
+_SCALE = np.array([1, 1, 1 / 1.5])
 
 
 @dataclass(frozen=True)
@@ -35,42 +38,33 @@ class Reference:
     """Surface points that scans are matched against."""
 
     def __init__(self, scan: Scan) -> None:
-        self.scan = scan
-        self._tree = cKDTree(_features(scan), balanced_tree=False, compact_nodes=False)
+        # They are sorted along a direction that walls seldom cross squarely.
+        keys = (scan.points * _SWEEP).real
+        order = keys.argsort()
+        self._keys = keys[order]
+        self.scan = Scan(scan.points[order], scan.normals[order], scan.sigmas[order])
 
     def align(self, scan: Scan, start: Pose, prior: Pose, prior_information: Floats) -> Fit:
         """The most probable pose near `start`, given a Gaussian prior."""
-        pose, settled = start, 0
-        information, good, rank = np.zeros((3, 3)), np.zeros(len(scan), dtype=bool), 0
         if not len(scan) or not len(self.scan):
-            return Fit(prior, information, 0.0, 0, False)
-        for slack in (0.2, 0.1, 0.05, 0.02, 0.01, 0, 0, 0, 0, 0):
-            moved = scan.moved(pose)
-            gaps, index = self._tree.query(_features(moved), distance_upper_bound=0.3 + 2 * slack)
-            near = np.isfinite(gaps)
-            index = np.where(near, index, 0)
-            normals = self.scan.normals[index]
-            near &= (normals * moved.normals.conj()).real > 0.8
-            errors = ((moved.points - self.scan.points[index]) * normals.conj()).real
-            sigmas = np.hypot(scan.sigmas, self.scan.sigmas[index])
-            good = near & (np.abs(errors) < 2 * sigmas + 0.03)
-            weights = near / (1 + (errors / (2 * sigmas + slack)) ** 2) ** 2
-            arms = (moved.points - complex(pose.x, pose.y)).conj() * normals
-            jacobian = np.column_stack([normals.real, normals.imag, arms.imag])
-            keep, rank = _observable(jacobian, weights)
-            jacobian = jacobian @ keep
-            weighted = jacobian.T * (weights / sigmas**2 / REDUNDANCY)
-            information = weighted @ jacobian
-            drift = np.array([pose.x - prior.x, pose.y - prior.y, wrap(pose.yaw - prior.yaw)])
-            step = np.linalg.solve(
-                information + prior_information, weighted @ errors + prior_information @ drift
+            return Fit(prior, np.zeros((3, 3)), 0.0, 0, False)
+        ours = self._keys, self.scan.points, self.scan.normals, self.scan.sigmas
+        pose, sums = np.array(start, dtype=float), np.zeros((7, 3))
+        pairs = self._keys.searchsorted((scan.moved(start).points * _SWEEP).real)
+        for slack in (0.2, 0.1, 0.05, 0.02, 0.01, 0.0, 0.0, 0.0, 0.0, 0.0):
+            good = _linearize(
+                scan.points, scan.normals, scan.sigmas, pose, *ours, slack, pairs, sums
             )
-            pose = Pose(*(pose - step).tolist())
-            settled += slack <= 0.02 and np.abs(step).max() < 5e-4
-            if settled:
+            keep, rank = _observable(sums[:3])
+            information, drift = keep.T @ sums[3:6] @ keep, pose - prior
+            drift[2] = wrap(drift[2])
+            pull = sums[6] @ keep + prior_information @ drift
+            step = lapack.dgesv(information + prior_information, pull)[2]
+            pose -= step
+            if slack <= 0.02 and max(map(abs, step.tolist())) < 5e-4:
                 break
-        pose = pose._replace(yaw=wrap(pose.yaw))
-        return Fit(pose, information, float(good.mean()), int(good.sum()), rank == 3)
+        x, y, yaw = pose.tolist()
+        return Fit(Pose(x, y, wrap(yaw)), information, good / len(scan), good, rank == 3)
 
     def search(self, scan: Scan, guess: Pose, meters: float, radians: float) -> tuple[Pose, float]:
         """The best pose within a window; and how well the best rival does, as a share of it."""
@@ -103,17 +97,60 @@ class Reference:
         return (pose, float(scores.max()) / best) if best > 0 else (guess, 1.0)
 
 
-def _features(scan: Scan) -> Floats:
-    return np.column_stack([scan.points, NORMAL_WEIGHT * scan.normals]).view(np.float64)
-
-
-def _observable(jacobian: Floats, weights: Floats) -> tuple[Floats, int]:
+def _observable(spread: Floats) -> tuple[Floats, int]:
     """A projection onto the motions that more than a few noisy normals bear on, and its rank."""
-    scale = np.array([1, 1, 1 / 1.5])
-    scaled = jacobian * scale
-    strengths, axes = np.linalg.eigh((scaled.T * weights) @ scaled)
-    strong = axes[:, strengths > 0.3 + 0.003 * weights.sum()]
-    return scale[:, None] * (strong @ strong.T) / scale, strong.shape[1]
+    strengths, axes, _ = lapack.dsyev(spread * _SCALE * _SCALE[:, None])
+    strong = axes[:, strengths > 0.3 + 0.003 * (spread[0, 0] + spread[1, 1])]
+    return _SCALE[:, None] * (strong @ strong.T) / _SCALE, strong.shape[1]
+
+
+@kernel
+def _linearize(
+    points: Complex,
+    normals: Complex,
+    sigmas: Floats,
+    pose: Floats,
+    keys: Floats,
+    others: Complex,
+    other_normals: Complex,
+    other_sigmas: Floats,
+    slack: float,
+    pairs: Ints,
+    sums: Floats,
+) -> int:
+    # Pairs each point with its nearest. Sums the Jacobians' products by weight, the same by
+    # information, and the gradient. Returns how many points lie on the reference.
+    turn, good = complex(math.cos(pose[2]), math.sin(pose[2])), 0
+    sums[:] = 0
+    for k in range(len(points)):
+        arm, facing = points[k] * turn, normals[k] * turn
+        point = arm + complex(pose[0], pose[1])
+        key, least, best = (point * _SWEEP).real, (0.3 + 2 * slack) ** 2, -1
+        # The search goes both ways from the last pair, until the keys alone are too far apart.
+        for j, way in ((pairs[k], 1), (pairs[k] - 1, -1)):
+            while 0 <= j < len(keys) and max(way * (keys[j] - key), 0) ** 2 < least:
+                gap, twist = others[j] - point, (other_normals[j] - facing) * NORMAL_WEIGHT
+                square = gap.real**2 + gap.imag**2 + twist.real**2 + twist.imag**2
+                if square < least:
+                    least, best = square, j
+                j += way
+        if best < 0:
+            continue
+        pairs[k], normal = best, other_normals[best]
+        if (normal * facing.conjugate()).real <= 0.8:
+            continue
+        error = ((point - others[best]) * normal.conjugate()).real
+        sigma = math.sqrt(sigmas[k] ** 2 + other_sigmas[best] ** 2)
+        good += abs(error) < 2 * sigma + 0.03
+        weight = 1 / (1 + (error / (2 * sigma + slack)) ** 2) ** 2
+        trust = weight / (sigma**2 * REDUNDANCY)
+        jacobian = normal.real, normal.imag, (arm.conjugate() * normal).imag
+        for i in range(3):
+            for j in range(3):
+                sums[i, j] += weight * jacobian[i] * jacobian[j]
+                sums[3 + i, j] += trust * jacobian[i] * jacobian[j]
+            sums[6, i] += trust * jacobian[i] * error
+    return good
 
 
 @kernel

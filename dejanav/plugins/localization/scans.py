@@ -1,12 +1,14 @@
 """A laser scan or a depth image as 2D surface points with normals."""
 
+import cmath
+import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 
-from dejanav import Body, Camera, Floats, Laser, Mask, Observation, Pose, projection
+from dejanav import Body, Camera, Floats, Ints, Laser, Mask, Observation, Pose, kernel, projection
 
 #: Points closer together than this, in meters, add nothing.
 SPACING = 0.06
@@ -28,15 +30,13 @@ class Scan:
 
     def moved(self, pose: Pose) -> "Scan":
         """This scan, taken at `pose`, in the parent frame."""
-        turn = np.exp(1j * pose.yaw)
+        turn = cmath.rect(1, pose.yaw)
         return Scan(self.points * turn + complex(pose.x, pose.y), self.normals * turn, self.sigmas)
 
     def thinned(self, spacing: float = SPACING) -> "Scan":
         """The most accurate point in each square, for each way that it may face."""
-        order = np.argsort(self.sigmas, kind="stable")
-        points, facing = self.points[order] / spacing, np.rint(np.angle(self.normals[order]) / 1.57)
-        keys = (np.floor(points.real) * 2**20 + np.floor(points.imag)) * 4 + facing % 4
-        keep = order[np.unique(keys, return_index=True)[1]]
+        keep = np.empty(len(self), dtype=np.int64)
+        keep = keep[: _thin(self.points, self.normals, self.sigmas, spacing, keep)]
         return Scan(self.points[keep], self.normals[keep], self.sigmas[keep])
 
 
@@ -58,53 +58,112 @@ def scan_of(observation: Observation, body: Body) -> Scan | None:
 def _from_laser(ranges: Floats, laser: Laser) -> Scan:
     valid = (ranges >= max(laser.min_range, 0.05)) & (ranges <= min(laser.max_range, MAX_RANGE))
     distances = np.where(valid, ranges, 0).astype(np.float64)
-    offsets = (distances * np.exp(1j * laser.angles()))[None]
+    offsets = distances * np.exp(1j * laser.angles())
     # A point with no line through it, such as a chair's leg, faces the sensor.
-    normals, sigmas = -offsets / np.maximum(distances, 1e-9), 0.1 + 0 * distances[None]
-    for width in (3, 7):
-        found, straight = _line_normals(offsets, valid[None], width, 0.01 + 0.02 * (width > 3))
-        normals, sigmas = np.where(straight, found, normals), np.where(straight, 0.03, sigmas)
-    points = offsets[0, valid] + complex(laser.mount.x, laser.mount.y)
-    return Scan(points, normals[0, valid], sigmas[0, valid] + 0.002 * distances[valid]).thinned()
+    normals, straight = -offsets / np.maximum(distances, 1e-9), np.zeros(len(valid), dtype=bool)
+    for width, tolerance in ((3, 0.01), (7, 0.03)):
+        _fit_lines(offsets, valid, width, tolerance, 0.0, normals, straight)
+    sigmas = np.where(straight, 0.03, 0.1) + 0.002 * distances
+    origin = complex(laser.mount.x, laser.mount.y)
+    return Scan(offsets[valid] + origin, normals[valid], sigmas[valid]).thinned()
 
 
 def _from_depth(depth: Floats, camera: Camera) -> Scan:
     """Upright surfaces, cut by several rows of the image."""
-    optics, skip = projection(camera), max(camera.width // 160, 1)
+    pixels, rays = _cuts(camera)
+    offsets, normals = np.zeros((2, pixels.shape[1]), dtype=np.complex128)
+    upright, straight = np.zeros((2, pixels.shape[1]), dtype=bool)
+    _find_upright(depth.take(pixels), rays, camera.mount.z, camera.max_depth, offsets, upright)
+    _fit_lines(offsets, upright, 9, 0.002, 0.0017, normals, straight)
+    offsets, origin = offsets[straight], complex(camera.mount.x, camera.mount.y)
+    sigmas = 0.005 + 0.001 * (offsets * offsets.conj()).real
+    return Scan(offsets + origin, normals[straight], sigmas).thinned()
+
+
+@lru_cache(maxsize=4)
+def _cuts(camera: Camera) -> tuple[Ints, Floats]:
+    """The pixels of the cutting rows, and those above and below; and their rays.
+
+    The rows stand end to end, with a ray of no length between them.
+    """
     rows = (np.array([0.15, 0.3, 0.42, 0.52, 0.6, 0.7, 0.85]) * camera.height).astype(int)
     gap = max(camera.height // 40, 1)
     trios = np.clip(rows + np.array([[0], [-gap], [gap]]), 0, camera.height - 1)
-    values = depth[trios][..., ::skip]
-    valid = optics.valid(values)
-    points = optics.rays[trios][:, :, ::skip] * np.where(valid, values, 0)[..., None]
-    flat = points[..., 0] + 1j * points[..., 1]
-    heights = points[0, ..., 2] + camera.mount.z
-    upright = np.abs(flat[1] - flat[2]) < 0.4 * np.abs(points[1, ..., 2] - points[2, ..., 2])
-    valid = valid.all(axis=0) & upright & (heights > 0.08) & (heights < 2.0)
-    offsets = flat.mean(axis=0)
-    sigmas = 0.005 + 0.001 * np.abs(offsets) ** 2
-    normals, valid = _line_normals(offsets, valid, 9, 0.002 + 0.0017 * np.abs(offsets) ** 2)
-    origin = complex(camera.mount.x, camera.mount.y)
-    return Scan(offsets[valid] + origin, normals[valid], sigmas[valid]).thinned()
+    columns = np.append(np.arange(0, camera.width, max(camera.width // 160, 1)), 0)
+    rays = projection(camera).rays[trios[..., None], columns]
+    rays[:, :, -1] = 0
+    return (trios[..., None] * camera.width + columns).reshape(3, -1), rays.reshape(3, -1, 3)
 
 
-def _line_normals(
+@kernel
+def _find_upright(
+    depths: Floats, rays: Floats, eye: float, max_depth: float, offsets: Complex, upright: Mask
+) -> None:
+    for k in range(len(offsets)):
+        a, b, c = depths[0, k], depths[1, k], depths[2, k]
+        if not (0.02 < a <= max_depth and 0.02 < b <= max_depth and 0.02 < c <= max_depth):
+            continue
+        above = complex(rays[1, k, 0] * b, rays[1, k, 1] * b)
+        below = complex(rays[2, k, 0] * c, rays[2, k, 1] * c)
+        offsets[k] = (complex(rays[0, k, 0] * a, rays[0, k, 1] * a) + above + below) * (1 / 3)
+        lean, rise = above - below, rays[1, k, 2] * b - rays[2, k, 2] * c
+        steep = lean.real**2 + lean.imag**2 < 0.16 * rise**2
+        upright[k] = steep and 0.08 < eye + rays[0, k, 2] * a < 2.0
+
+
+@kernel
+def _fit_lines(
     offsets: Complex,
     valid: Mask,
     width: int,
-    tolerance: Floats | float,
-) -> tuple[Complex, Mask]:
-    """The normal of a line fitted around each point of each row, and whether the line fits."""
+    tolerance: float,
+    per_square_meter: float,
+    normals: Complex,
+    straight: Mask,
+) -> None:
+    # Where a line fits `width` valid points in a row, the middle one gets its normal.
+    run = 0
+    for last in range(len(offsets)):
+        run = run + 1 if valid[last] else 0
+        if run < width:
+            continue
+        k = last - width // 2
+        point, center, squares, scatter = offsets[k], 0j, 0j, 0.0
+        for other in offsets[last + 1 - width : last + 1]:
+            step = other - point
+            center, squares = center + step, squares + step * step
+            scatter += step.real**2 + step.imag**2
+        center *= 1 / width
+        elongation = squares * (1 / width) - center * center
+        scatter = scatter / width - center.real**2 - center.imag**2
+        length = math.sqrt(elongation.real**2 + elongation.imag**2)
+        across, reach = max(scatter - length, 0) / 2, point.real**2 + point.imag**2
+        if across > (tolerance + per_square_meter * reach) ** 2 or across >= 0.1 * scatter:
+            continue
+        # The line's direction is the square root of the elongation.
+        along = elongation + length if elongation.real > 0 else 1j * (length - elongation)
+        normal = 1j * along * (1 / math.sqrt(along.real**2 + along.imag**2))
+        facing = (normal * point.conjugate()).real
+        # A line that runs along the ray is a jump in range, not a surface.
+        if facing**2 > 0.15**2 * reach:
+            normals[k], straight[k] = -normal if facing > 0 else normal, True
 
-    def mean(values: Complex | Floats) -> Complex:
-        return np.asarray(ndimage.uniform_filter1d(values, width, mode="constant"))
 
-    center = mean(offsets)
-    elongation = mean(offsets**2) - center**2
-    scatter = mean(np.abs(offsets) ** 2) - np.abs(center) ** 2
-    across = np.sqrt(np.maximum(scatter - np.abs(elongation), 0) / 2)
-    normals = 1j * np.exp(0.5j * np.angle(elongation))
-    facing = (normals * offsets.conj()).real / np.maximum(np.abs(offsets), 1e-9)
-    # A line that runs along the ray is a jump in range, not a surface.
-    fits = (mean(valid * 1.0).real > 0.999) & (across <= tolerance) & (np.abs(facing) > 0.15)
-    return np.where(facing > 0, -normals, normals), fits & (across**2 < 0.1 * scatter)
+@kernel
+def _thin(points: Complex, normals: Complex, sigmas: Floats, spacing: float, keep: Ints) -> int:
+    size, count = 8, 0
+    while size < 2 * len(points):
+        size *= 2
+    keys, rows = np.empty(size, dtype=np.int64), np.full(size, -1, dtype=np.int32)
+    for k in range(len(points)):
+        column, row = math.floor(points[k].real / spacing), math.floor(points[k].imag / spacing)
+        facing = 2 * (normals[k].real > normals[k].imag) + (normals[k].real > -normals[k].imag)
+        key = ((column << 24) + row) * 4 + facing
+        slot = (column * 40503 + row * 7 + facing * 977) & (size - 1)
+        while rows[slot] >= 0 and keys[slot] != key:
+            slot = (slot + 1) & (size - 1)
+        if rows[slot] < 0:
+            keys[slot], rows[slot], keep[count], count = key, count, k, count + 1
+        elif sigmas[k] < sigmas[keep[rows[slot]]]:
+            keep[rows[slot]] = k
+    return count

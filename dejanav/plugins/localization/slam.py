@@ -109,7 +109,11 @@ class Slam(Localization):
         """Odometry that has proved exact so far is only spot-checked."""
         count = len(self._frames)
         proven = self._exact and count > 12 and sum(self._disagreements) < 2
-        if not proven or count % 6 == 0 or self._carrying.status != "tracking":
+        if (
+            not proven
+            or count % (6 if count < PROBATION else 15) == 0
+            or self._carrying.status != "tracking"
+        ):
             return False
         return contradictions(scan, pose, self._frames[-1]) < 10
 

@@ -1,10 +1,7 @@
 """Object instances: fused from detections, and unlearned when a look finds them gone."""
 
 import itertools
-import math
 
-import numpy as np
-from scipy import ndimage
 from scipy.special import expit, logit
 
 from dejanav import (
@@ -16,8 +13,9 @@ from dejanav import (
     Floats,
     Instance,
     Pose,
+    around,
     doubted,
-    thin_points,
+    surfaces_of,
     views_of,
 )
 
@@ -34,27 +32,11 @@ NEUTRAL = 0.4
 def sightings_of(detection: Detection, eye: tuple[float, float]) -> list[Instance]:
     """A detection's parts, in the body's frame. A sure mask may cover several objects."""
     points = detection.points[:: len(detection.points) // 2000 * 2 + 1]
-    if not len(points := points[np.abs(points).sum(axis=1) < 200]):
-        return []
-    # Thinning keeps the first points. Those are the lowest and the highest, to keep the object's
-    # height, and then those at middle height, which later views are likeliest to show again.
-    heights = points[:, 2]
-    order = np.abs(heights - heights.mean()).argsort()
-    points = points[np.concatenate([order[:1], [heights.argmin(), heights.argmax()], order])]
-    directions = np.arctan2(eye[1] - points[:, 1], eye[0] - points[:, 0]) % math.tau
-    points = thin_points(np.column_stack([points, directions]))
-    cells = np.floor(points[:, :2] / GAP).astype(int)
-    index = tuple((cells - cells.min(axis=0)).T)
-    mask = np.zeros(np.ptp(cells, axis=0) + 1, dtype=bool)
-    mask[index] = True
-    parts, count = ndimage.label(mask, np.ones((3, 3)))
-    if detection.score < 1:
-        parts, count = mask, 1
     evidence = {**detection.alternatives, detection.category: detection.score}
     belief, look = min(max(sum(evidence.values()), 1e-3), 1), detection.embedding
     return [
         Instance(id=0, evidence=evidence, belief=belief, points=part, last_seen=0, embedding=look)
-        for part in (points[parts[index] == k] for k in range(1, count + 1))
+        for part in surfaces_of(points, eye, GAP if detection.score == 1 else None)
     ]
 
 
@@ -76,8 +58,9 @@ class Instances:
         for sighting in sightings:
             sure = max(sighting.evidence.values()) >= MAX_BELIEF
             belief = MAX_BELIEF if sure else min(sighting.belief, ONE_VIEW)
-            new = sighting.replace(id=next(self._ids), belief=belief, last_seen=time).moved(pose)
-            if same := [old for old in self._by_id.values() if old.is_same(new, GAP)]:
+            new = sighting.moved(pose, id=next(self._ids), belief=belief, last_seen=time)
+            near = around(self._by_id.values(), new.box, GAP)
+            if same := [old for old in near if old.is_same(new, GAP)]:
                 # One wrong box must not tie two neighbors together.
                 known = max(same, key=lambda old: old.category == new.category)
                 for other in [old for old in same if old is not known]:
@@ -93,13 +76,8 @@ class Instances:
 
         What a fallible detector no longer finds is kept as rejected, so that it is slow to return.
         """
-        objects = [
-            item
-            for item in self._by_id.values()
-            if pose.distance(item.points[0]) < camera.max_depth
-        ]
-        for item, view in zip(objects, views_of(objects, pose, nearest, camera), strict=True):
-            belief, through = item.belief, int(np.count_nonzero(view.through)) / len(view.through)
+        for view in views_of(self._by_id.values(), pose, nearest, camera):
+            item, belief, through = view.item, view.item.belief, view.vacant
             if item.last_seen < time:
                 if view.plain:
                     belief = doubted(belief, miss_rate ** self._novelty(item, pose))

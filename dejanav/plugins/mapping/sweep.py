@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 
@@ -27,22 +27,13 @@ class Sweep:
     spacing: float
     #: By sector and range step: the height in centimeters above which the spot is empty.
     clear: Ints
-    #: Obstacles in the robot's way: x, y and the height of their top.
-    hits: Floats
-    #: The same for surfaces that rise from behind an obstacle, such as a wall behind a sofa.
-    backdrop: Floats
+    #: Obstacles: x, y and the height of their top. The first `hits` are in the robot's way. The
+    #: rest are backdrop, which rises from behind an obstacle, as a wall does behind a sofa.
+    points: Floats
+    hits: int
     #: The highest ray starts at `level` and rises by `rise` per meter.
     level: float
     rise: float
-
-    @cached_property
-    def rim(self) -> Floats:
-        """The outline of what was seen, as points like `hits`, starting at the sensor."""
-        unseen = (self.clear[:, ::-1] != UNSEEN).argmax(axis=1)
-        lengths = np.where(self.clear[:, 0] == UNSEEN, 0, self.clear.shape[1] - unseen) * STEP
-        edges = np.repeat(np.arange(len(lengths) + 1), 2)[1:-1] * self.spacing
-        ends = np.append(0, np.repeat(lengths, 2) * np.exp(1j * edges))
-        return self.origin.apply(np.column_stack([ends.real, ends.imag, np.zeros(len(ends))]))
 
 
 def laser_sweep(ranges: Floats, laser: Laser) -> Sweep:
@@ -64,8 +55,8 @@ def laser_sweep(ranges: Floats, laser: Laser) -> Sweep:
         origin=Pose(mount.x, mount.y, mount.yaw + laser.first_angle - laser.spacing / 2),
         spacing=laser.spacing,
         clear=np.where(steps < lengths[:, None], np.uint8(level), np.uint8(UNSEEN)),
-        hits=hits,
-        backdrop=np.empty((0, 3)),
+        points=hits,
+        hits=len(hits),
         level=math.inf,
         rise=0.0,
     )
@@ -73,36 +64,23 @@ def laser_sweep(ranges: Floats, laser: Laser) -> Sweep:
 
 def depth_sweep(depth: Floats, camera: Camera, body: Body) -> Sweep:
     """Each obstacle casts a shadow: behind a low one, only the space above it is seen."""
-    fan = _fan(camera)
-    steps = math.ceil(camera.max_depth * fan.widest / STEP) + 1
-    bins = np.zeros((fan.count, steps), dtype=np.int32)
-    table = np.empty((depth.size + 1, 5))
-    reach, lowest = np.zeros(fan.count), np.full(fan.count, np.inf)
-    heights = np.array([camera.mount.z, body.ground_clearance, body.height])
+    fan, mount = _fan(camera), camera.mount
+    bins = np.zeros((fan.count, math.ceil(camera.max_depth * fan.widest / STEP) + 1), np.int32)
+    table = np.empty((min(depth.size, bins.size) + 1, 5), dtype=np.float32)
+    reach, lowest = np.zeros(fan.count, np.float32), np.full(fan.count, np.inf, np.float32)
+    sizes = np.array([mount.z, body.ground_clearance, body.height, camera.max_depth], np.float32)
     pixels = np.ascontiguousarray(depth).ravel()
-    used = _bin_pixels(
-        pixels, camera.max_depth, heights, fan.rays, fan.sector, bins, table, reach, lowest
-    )
-    clear = np.empty(bins.shape, dtype=np.uint8)
-    _cast_shadows(bins, table, reach, lowest, heights, clear)
-    points = table[1:used, :3] + (camera.mount.x, camera.mount.y, 0)
-    kinds = table[1:used, 3]
-    hits, backdrop = points[kinds < np.inf], points[kinds == np.inf]
-    origin = Pose(camera.mount.x, camera.mount.y, fan.first)
-    return Sweep(
-        origin,
-        fan.spacing,
-        clear,
-        hits,
-        backdrop[backdrop[:, 2] >= WALL_LEVEL],
-        camera.mount.z,
-        fan.rise,
-    )
+    used = _bin_pixels(pixels, sizes, fan.rays, fan.sector, bins, table, reach, lowest)
+    clear, points = np.empty(bins.shape, dtype=np.uint8), np.empty((used, 3))
+    _cast_shadows(bins, table, reach, lowest, sizes, clear)
+    hits, count = _list_obstacles(table[1:used], mount.x, mount.y, points)
+    origin = Pose(mount.x, mount.y, fan.first)
+    return Sweep(origin, fan.spacing, clear, points[:count], hits, mount.z, fan.rise)
 
 
 @dataclass(frozen=True)
 class _Fan:
-    """A camera's pixels by sector; `rays` are x, y and level length at depth 1, and slope."""
+    """A camera's pixels by sector; `rays` holds x, y and level length at depth 1, and slope."""
 
     first: float
     spacing: float
@@ -119,19 +97,19 @@ def _fan(camera: Camera) -> _Fan:
     bearings = np.angle((rays[..., 0] + 1j * rays[..., 1]) * np.exp(-1j * camera.mount.yaw))
     spacing = max(math.radians(0.75), 1.05 / camera.focal)
     first = float(bearings.min()) - 1e-6
-    sector = ((bearings - first) / spacing).astype(np.int32).ravel()
+    sector = ((bearings - first) / spacing).astype(np.uint16).ravel()
     spread = np.maximum(np.hypot(rays[..., 0], rays[..., 1]), 1e-6)
     rise = float((rays[..., 2] / spread).max(axis=0).min())
     count = int(sector.max()) + 1
-    table = np.dstack([rays[..., :2], spread, rays[..., 2] / spread]).reshape(-1, 4)
+    table = np.array([rays[..., 0], rays[..., 1], spread, rays[..., 2] / spread], dtype=np.float32)
+    table = table.reshape(4, -1)
     return _Fan(first + camera.mount.yaw, spacing, count, sector, table, spread.max(), rise)
 
 
 @kernel
 def _bin_pixels(
     depth: Floats,
-    max_depth: float,
-    heights: Floats,
+    sizes: Floats,
     rays: Floats,
     sectors: Ints,
     bins: Ints,
@@ -141,52 +119,69 @@ def _bin_pixels(
 ) -> int:
     # Each bin with a surface in it gets a row of `table`: x, y, top, distance and steepest shadow.
     # The distance is inf for a surface only above the robot, and NaN for one far above it.
-    eye, ground, roof, used = heights[0], heights[1], heights[2], 1
+    eye, ground, roof, max_depth, used = sizes[0], sizes[1], sizes[2], sizes[3], 1
+    near_roof, ceiling = roof + np.float32(0.1), max(roof, np.float32(OVERHEAD))
     for pixel in range(len(depth)):
-        value, sector, slope = float(depth[pixel]), sectors[pixel], rays[pixel, 3]
-        if not (value == np.inf or 0.02 < value <= max_depth):
+        value, sector, slope = depth[pixel], sectors[pixel], rays[3, pixel]
+        if not (np.float32(0.02) < value <= max_depth or value == np.inf):
             continue
-        distance = min(value, max_depth) * rays[pixel, 2]
+        distance = min(value, max_depth) * rays[2, pixel]
         z = eye + slope * distance
-        lowest[sector] = min(lowest[sector], slope)
-        if z <= roof + 0.1:
-            reach[sector] = max(reach[sector], distance)
-        if value == np.inf or not ground <= z <= max(roof, OVERHEAD):
+        if slope < lowest[sector]:
+            lowest[sector] = slope
+        if z <= near_roof and distance > reach[sector]:
+            reach[sector] = distance
+        if value > max_depth or not ground <= z <= ceiling:
             continue
-        step = int(distance / STEP)
-        row = bins[sector, step]
-        if row == 0:
-            row = bins[sector, step] = used
+        step = np.uint32(distance * np.float32(1 / STEP))
+        if bins[sector, step] == 0:
+            bins[sector, step] = used
+            table[used, 2], table[used, 3], table[used, 4] = 0.0, np.nan, -np.inf
             used += 1
-            table[row, 0] = table[row, 1] = table[row, 2] = 0.0
-            table[row, 3], table[row, 4] = np.nan, -np.inf
-        table[row, 2] = max(table[row, 2], z)
-        if z <= roof + 0.1:
-            table[row, 4] = max(table[row, 4], slope)
+        row = np.uint32(bins[sector, step])
+        if z > table[row, 2]:
+            table[row, 2] = z
+        if z <= near_roof and slope > table[row, 4]:
+            table[row, 4] = slope
         # Of the points in one bin, the nearest is kept.
-        rank = distance if z <= roof else np.inf
-        if z < WALL_LEVEL + (z <= roof) * roof and not table[row, 3] <= rank:
-            table[row, 0], table[row, 1] = rays[pixel, 0] * value, rays[pixel, 1] * value
+        rank = distance if z <= roof else np.float32(np.inf)
+        if not table[row, 3] <= rank and (z <= roof or z < WALL_LEVEL):
+            table[row, 0], table[row, 1] = rays[0, pixel] * value, rays[1, pixel] * value
             table[row, 3] = rank
     return used
 
 
 @kernel
+def _list_obstacles(table: Floats, x: float, y: float, points: Floats) -> tuple[int, int]:
+    count = hits = 0
+    for backdrop in (False, True):
+        hits = count
+        for row in table:
+            if (row[3] == np.inf and row[2] >= WALL_LEVEL) if backdrop else row[3] < np.inf:
+                points[count, 0], points[count, 1], points[count, 2] = (
+                    x + row[0],
+                    y + row[1],
+                    row[2],
+                )
+                count += 1
+    return hits, count
+
+
+@kernel
 def _cast_shadows(
-    bins: Ints, table: Floats, reach: Floats, lowest: Floats, heights: Floats, clear: Ints
+    bins: Ints, table: Floats, reach: Floats, lowest: Floats, sizes: Floats, clear: Ints
 ) -> None:
-    eye, roof = heights[0], heights[2]
+    eye, roof = sizes[0], sizes[2]
     for sector in range(bins.shape[0]):
         slope, shaded = lowest[sector], False
-        for step in range(bins.shape[1]):
+        clear[sector] = UNSEEN
+        for step in range(min(int(reach[sector] / STEP + 0.5), bins.shape[1])):
             distance, row = (step + 0.5) * STEP, bins[sector, step]
             if row and table[row, 4] > -np.inf:
                 slope, shaded = max(slope, table[row, 4]), True
             level = max(eye + slope * distance, 0.0)
             # Over an obstacle, a ray has to get well down before it says anything of the floor.
-            if distance > reach[sector] or (shaded and level > 0.55 * min(eye, roof)):
-                clear[sector, step] = UNSEEN
-            else:
+            if not (shaded and level > 0.55 * min(eye, roof)):
                 clear[sector, step] = min(int(level * 100) + 4, UNSEEN - 1)
                 if row and table[row, 3] == np.inf:
                     table[row, 3] = np.nan  # It hangs over open floor.

@@ -83,7 +83,7 @@ class FastMarching(Navigation):
         if not len(target.points):
             raise NavigationError(Failure.NO_GOAL)
         tolerance = max(target.tolerance, 0.75 * grid.resolution)
-        if np.linalg.norm(target.points - pose[:2], axis=1).min() <= tolerance:
+        if np.hypot(*(target.points - pose[:2]).T).min() <= tolerance:
             return self._controller.face(pose, target.face) if target.face else None
 
         self._watch_progress(pose, situation.observation.time)

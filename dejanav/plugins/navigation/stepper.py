@@ -3,13 +3,14 @@
 import math
 
 import numpy as np
-from scipy.spatial.distance import cdist
+from numpy.typing import NDArray
 
-from dejanav import Body, Floats, Grid, Mask, Move, Observation, Pose, Steps
+from dejanav import Body, Floats, Grid, Ints, Mask, Move, Observation, Pose, Steps, kernel
 from dejanav.plugins.navigation.route import Route, obstacles_near
 
 #: What one turn is worth, in meters of path.
 TURN_COST = 0.03
+_Complex = NDArray[np.complex128]
 
 
 class Stepper:
@@ -43,32 +44,21 @@ class Stepper:
 
     def follow(self, grid: Grid, pose: Pose, route: Route) -> Move | None:
         """The next move; None if no stride is possible."""
-        stride, turns = self._drive.forward, self._turns
-        headings = pose.yaw + turns * self._drive.turn
-        strides = stride * np.column_stack([np.cos(headings), np.sin(headings)])
-        here = np.array(pose[:2])
-        obstacles = obstacles_near(grid, pose, 2 * stride + self._radius + 0.1)
-        room = np.linalg.norm(obstacles - here, axis=1).min(initial=np.inf)
-        least = min(self._radius - 0.02, room - 0.005)
-
-        first = here + strides
-        second = first[:, None] + strides
-        cost = stride + TURN_COST * np.abs(turns) + self._risk(here, strides, obstacles, least)
+        drive, turns, goal = self._drive, self._turns, route.target
+        headings, here = pose.yaw + turns * drive.turn, complex(pose.x, pose.y)
+        strides = drive.forward * np.exp(1j * headings)
+        # For each first stride: where every second one ends, and last where it ends itself.
+        ends = here + strides[:, None] + np.append(strides, 0)
+        remaining = route.remaining(ends.view(np.float64).reshape(*ends.shape, 2))
+        obstacles = obstacles_near(grid, pose, 2 * drive.forward + self._radius + 0.1)
+        cost = np.empty(len(turns))
+        _weigh(
+            here, strides, turns, remaining, _complex(obstacles), _complex(self._trail),
+            _complex(goal.points), goal.tolerance, self._radius, drive.turn, cost,
+        )  # fmt: skip
         cost[turns * self._turning < 0] += 4 * TURN_COST
-        onward = (
-            stride
-            + TURN_COST
-            * np.abs(np.angle(np.exp(1j * (headings - headings[:, None]))))
-            / self._drive.turn
-        )
-        onward += self._risk(first[:, None], strides, obstacles, least) + route.remaining(second)
-        onward += self._staleness(second)
-        near = route.remaining(first)
-        goals, tolerance = route.target.points, route.target.tolerance
-        arrived = _within(first, goals[_within(goals, here[None], stride + tolerance)], tolerance)
-        cost += np.where(arrived, 0, np.maximum(onward.min(axis=1), near - 0.1).clip(max=1e4))
-        cost += self._staleness(first)
-        cost[self.bumped(pose, headings)] = np.inf
+        if len(self._blocked):
+            cost[self.bumped(pose, headings)] = np.inf
 
         best = int(cost.argmin())
         if not np.isfinite(cost[best]):
@@ -76,24 +66,73 @@ class Stepper:
         self._turning = int(np.sign(turns[best]))
         if turns[best]:
             return Move.LEFT if turns[best] > 0 else Move.RIGHT
-        self._trail = np.vstack([self._trail[-11:], here])
+        self._trail = np.vstack([self._trail[-11:], pose[:2]])
         return Move.FORWARD
 
-    def _risk(self, starts: Floats, strides: Floats, obstacles: Floats, least: float) -> Floats:
-        """A cost for strides that pass close to obstacles; inf for those closer than `least`."""
-        offsets = obstacles - starts[..., None, :]
-        along = (offsets * strides[:, None]).sum(axis=-1) / self._drive.forward**2
-        squares = (offsets**2).sum(axis=-1)
-        share = along.clip(0, 1)
-        gaps = squares - (2 * along - share) * share * self._drive.forward**2
-        room = np.sqrt(np.where(along > 0, gaps, np.inf).min(axis=-1, initial=np.inf).clip(min=0))
-        return np.where(room < least, np.inf, 12 * (self._radius + 0.04 - room).clip(min=0))
 
-    def _staleness(self, points: Floats) -> Floats:
-        """A cost for coming back to where the robot just was, which breaks oscillations."""
-        gaps = np.linalg.norm(points[..., None, :] - self._trail, axis=-1)
-        return np.asarray(0.15 * (gaps < 0.3 * self._drive.forward).sum(axis=-1))
+def _complex(points: Floats) -> _Complex:
+    return np.ascontiguousarray(points).view(np.complex128).ravel()
 
 
-def _within(points: Floats, goals: Floats, tolerance: float) -> Mask:
-    return np.asarray((cdist(points, goals) <= tolerance).any(axis=1))
+@kernel
+def _square(offset: complex) -> float:
+    return offset.real**2 + offset.imag**2
+
+
+@kernel
+def _toll(
+    start: complex,
+    stride: complex,
+    obstacles: _Complex,
+    trail: _Complex,
+    radius: float,
+    least: float,
+) -> float:
+    # What a stride costs for passing close to obstacles, and inf if closer than `least`; and for
+    # coming back to where the robot just was, which breaks oscillations.
+    length, gap = _square(stride), np.inf
+    for obstacle in obstacles:
+        along = ((obstacle - start) * stride.conjugate()).real
+        if along > 0:
+            gap = min(gap, _square(obstacle - start - stride * min(along / length, 1.0)))
+    room = math.sqrt(gap)
+    toll = np.inf if room < least else 12 * max(radius + 0.04 - room, 0)
+    for spot in trail:
+        toll += 0.15 * (_square(start + stride - spot) < 0.3**2 * length)
+    return toll
+
+
+@kernel
+def _weigh(
+    here: complex,
+    strides: _Complex,
+    turns: Ints,
+    remaining: Floats,
+    obstacles: _Complex,
+    trail: _Complex,
+    goals: _Complex,
+    tolerance: float,
+    radius: float,
+    turn: float,
+    cost: Floats,
+) -> None:
+    least, length = radius - 0.02, abs(strides[0])
+    for obstacle in obstacles:
+        least = min(least, math.sqrt(_square(obstacle - here)) - 0.005)
+    for k in range(len(strides)):
+        cost[k] = TURN_COST * abs(turns[k]) + _toll(
+            here, strides[k], obstacles, trail, radius, least
+        )
+        middle, onward, arrived = here + strides[k], 1e4, False
+        for goal in goals:
+            arrived |= _square(goal - middle) <= tolerance**2
+        if arrived or cost[k] == np.inf:
+            continue
+        for j in range(len(strides)):
+            apart = abs(turns[j] - turns[k])
+            rest = length + TURN_COST * min(apart, abs(math.tau / turn - apart)) + remaining[k, j]
+            if rest < onward:
+                onward = min(
+                    onward, rest + _toll(middle, strides[j], obstacles, trail, radius, least)
+                )
+        cost[k] += min(max(onward, remaining[k, -1] - 0.1), 1e4)

@@ -1,5 +1,6 @@
 """Perception from a simulator's category image."""
 
+import itertools
 from collections.abc import Iterator, Set
 from typing import Literal
 
@@ -78,11 +79,13 @@ class LabelPerception(Perception):
     def _surfaces(self, image: Ints, wanted: list[bool], depth: Floats) -> list[Floats]:
         """For each number in an image, the points of its pixels, if it is wanted."""
         assert self.context.body.camera is not None
-        optics, ends = projection(self.context.body.camera), np.zeros(len(wanted), dtype=np.int64)
-        points = np.empty((image.size, 3))
-        valid = optics.valid(depth)
-        _gather(image, np.array(wanted), depth, valid, optics.rays, optics.position, points, ends)
-        return list(np.split(points, ends)[:-1])
+        optics, inner = projection(self.context.body.camera), np.zeros(image.shape, dtype=np.uint16)
+        counts = np.zeros(len(wanted) + 1, dtype=np.int64)
+        _find_inner(image, np.array(wanted), optics.valid(depth), inner, counts)
+        ends = counts.cumsum()
+        points = np.empty((ends[-1], 3))
+        _gather(inner, depth, optics.rays, optics.position, ends - counts, points)
+        return [points[start:end] for start, end in itertools.pairwise(ends.tolist())]
 
     def _true(self, labels: Labels, depth: Floats) -> Iterator[Detection]:
         wanted = [bool(name) and name not in STRUCTURE for name in labels.names]
@@ -90,7 +93,7 @@ class LabelPerception(Perception):
             labels.names, self._surfaces(labels.image, wanted, depth), strict=True
         ):
             if len(points) >= self.options.min_pixels:
-                yield Detection(category=name, score=1.0, points=points.copy())
+                yield Detection(category=name, score=1.0, points=points)
 
     def _mistaken(
         self, labels: Labels, depth: Floats, observation: Observation
@@ -118,36 +121,35 @@ class LabelPerception(Perception):
                 else:
                     how = condition(float(np.hypot(*middle[:2])), len(points) / depth.size)
                     chances = self._mistakes.seen_as(name, how, robot.apply(middle), robot)
-                yield from detection_of(plausible(chances, name, points), points.copy())
+                yield from detection_of(plausible(chances, name, points), points)
+
+
+@kernel
+def _find_inner(image: Ints, wanted: Mask, valid: Mask, inner: Ints, counts: Ints) -> None:
+    # Marks pixels with their number plus one, and counts them. At an outline, a pixel's depth may
+    # be that of its neighbor in front or behind, so it is left out.
+    for row in range(1, len(image) - 1):
+        above, line, below = image[row - 1, 1:], image[row], image[row + 1, 1:]
+        usable, marks = valid[row, 1:], inner[row, 1:]
+        for column in range(len(line) - 2):
+            k = line[column + 1]
+            if k < len(wanted) and wanted[k] and usable[column]:
+                differs = (k ^ above[column]) | (k ^ below[column])
+                if not differs | (k ^ line[column]) | (k ^ line[column + 2]):
+                    marks[column] = k + 1
+                    counts[k + 1] += 1
 
 
 @kernel
 def _gather(
-    image: Ints,
-    wanted: Mask,
-    depth: Floats,
-    valid: Mask,
-    rays: Floats,
-    eye: Floats,
-    points: Floats,
-    ends: Ints,
+    inner: Ints, depth: Floats, rays: Floats, eye: Floats, starts: Ints, points: Floats
 ) -> None:
-    # Counts each number's pixels, then writes their points in runs. At an outline, a pixel's depth
-    # may be that of its neighbor in front or behind, so it is left out.
-    for writing in (False, True):
-        for row in range(1, image.shape[0] - 1):
-            for column in range(1, image.shape[1] - 1):
-                k = image[row, column]
-                if k >= len(wanted) or not (wanted[k] and valid[row, column]):
-                    continue
-                if not (k == image[row - 1, column] == image[row + 1, column]):
-                    continue
-                if k == image[row, column - 1] == image[row, column + 1]:
-                    for axis in range(3 * writing):
-                        points[ends[k], axis] = (
-                            eye[axis] + rays[row, column, axis] * depth[row, column]
-                        )
-                    ends[k] += 1
-        total = 0
-        for k in range(len(ends) * (not writing)):
-            ends[k], total = total, total + ends[k]
+    for row in range(len(inner)):
+        for column in range(inner.shape[1]):
+            k = inner[row, column]
+            if k:
+                for axis in range(3):
+                    points[starts[k], axis] = (
+                        eye[axis] + rays[row, column, axis] * depth[row, column]
+                    )
+                starts[k] += 1
