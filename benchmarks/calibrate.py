@@ -9,46 +9,34 @@ dejanav/plugins/perception, and first reports on furniture and houses held out.
 import json
 import zlib
 from collections import defaultdict
-from dataclasses import replace
 
 import numpy as np
+import shapely
 import torch
 from common import run_parts
 from scipy import ndimage, stats
+from scipy.spatial.distance import cdist
+from showrooms import showroom
 
-from dejanav import STRUCTURE, Body, Camera, Pose, Vocabulary
+from dejanav import Body, Camera, Pose, projection
 from dejanav.plugins.perception import calibration, mistakes
 from dejanav.plugins.perception.detector import Detector
 from dejanav.plugins.perception.household import KINDS
 from dejanav.plugins.perception.lifting import Lifter
 from dejanav.plugins.perception.models import load_detector
 from dejanav.sim.catalog import open_catalog
-from dejanav.sim.furnishing import furnished
-from dejanav.sim.generator import generate_house
 from dejanav.sim.ground import Ground
 from dejanav.sim.render import Frame
 
-SEEDS, WALKS = range(500, 540), 9
-CAMERA, NAMES = Camera(width=640, height=480), list(KINDS)
+SEEDS, WALKS = range(500, 548), 9
+CAMERA, SMALL, NAMES = Camera(width=640, height=480), Camera(), list(KINDS)
 MODEL = Detector().options.model
 #: These hold the fitted weights near zero and the slope near its start, so that the fit stays near
 #: the model's own view. Weaker ones do worse on furniture that the fit has not seen.
 RIDGE, SLOPE_RIDGE = 0.08, 2000
 QUANTILES = 16
-
-
-def varied(house, catalog, rng):
-    """The house with more of the catalog's models in it than the generator's sizes would choose."""
-    pieces = []
-    for piece in house.furniture:
-        if piece.category in ("trash_can", "side_table") and rng.random() < 0.4:
-            piece = replace(piece, category=rng.choice(["stool", "safe", "laundry_hamper", "box"]))
-        sizes = np.array([entry.size for entry in catalog.entries[piece.category]] + [piece.size])
-        sizes = sizes[np.abs(np.log(sizes / piece.size)).max(axis=1) < 0.7]
-        size = rng.choice(sizes) * rng.uniform(0.85, 1.2, 3)
-        pose = piece.pose.compose(Pose((size[1] - piece.size[1]) / 2))
-        pieces.append(replace(piece, size=tuple(size), pose=pose))
-    return replace(house, furniture=tuple(pieces))
+#: A box holds a thing if it has this much of their joint area in common with the true box.
+WHOLE = 0.35
 
 
 def walks(house, scene, rng):
@@ -74,61 +62,76 @@ def walks(house, scene, rng):
                 break
 
 
-def judge(model, frame, pose, house, catalog):
-    """The things in a view, and the detector's boxes with the thing that each is on."""
-    depth, labels = frame.depth(), frame.labels()
-    lifter = Lifter(depth, CAMERA)
-    image, depth = labels.image[lifter.pixels], depth[lifter.pixels]
-    parts, things = np.zeros(image.shape, dtype=int), []
-    for number, name in enumerate(labels.names):
-        if name and name not in STRUCTURE:
-            found, count = ndimage.label((image == number) & (depth <= 5), np.ones((3, 3)))
-            for mask in (found == k for k in range(1, count + 1)):
-                inner = ndimage.binary_erosion(mask)
-                how = mistakes.condition(np.median(depth[mask]), inner.mean())
-                things.append({"name": name, "how": how, "pixels": int(inner.sum())})
-                parts[mask] = len(things)
-    boxes = []
-    for box in model.find(frame.color(), NAMES, 1.0):
-        if solid := lifter.lift(box.corners):
-            counts = np.bincount(image[solid.mask])
-            name = labels.names[counts.argmax()] if counts.max() > 0.5 * counts.sum() else ""
-            on = int(np.bincount(parts[solid.mask]).argmax()) - 1
-            middle = pose.apply(solid.points.mean(axis=0))
-            pieces = [piece for piece in house.furniture if piece.category == name]
-            entry = pieces and catalog.choose(min(pieces, key=lambda p: p.pose.distance(middle)))
-            boxes.append(
-                {
-                    "name": name if name in KINDS else "",
-                    "on": on,
-                    "furniture": entry.file if entry else f"{middle}",
-                    "vector": (box.vector / np.linalg.norm(box.vector))
-                    .astype(float)
-                    .round(4)
-                    .tolist(),
-                    "logits": box.logits.tolist(),
-                    "misfits": calibration.misfits(NAMES, solid).tolist(),
-                }
-            )
-    return {"things": things, "boxes": boxes}
-
-
 def look(out):
     out.mkdir(parents=True, exist_ok=True)
     model, catalog = load_detector(MODEL, "auto", "auto"), open_catalog(None)
-    assert model.categories(NAMES, Vocabulary()) == NAMES
     for seed in SEEDS:
-        if not (path := out / f"views-{seed}.json").exists():
-            rng = np.random.default_rng(seed)
-            house = varied(generate_house(seed, 8), catalog, rng)
-            scene = furnished(house, catalog)
-            views = [
-                judge(model, Frame(scene, CAMERA, pose), pose, house, catalog)
-                | {"aim": category, "turn": turn}
-                for category, poses in walks(house, scene, rng)
-                for turn, pose in enumerate(poses)
-            ]
-            path.write_text(json.dumps(views))
+        path = out / f"views-{seed}.json"
+        if path.with_suffix(".npz").exists():
+            continue
+        house, scene, files = showroom(seed, catalog)
+        views, images = [], []
+        for category, poses in walks(house, scene, np.random.default_rng(seed)):
+            for pose in poses:
+                found = model.find(Frame(scene, CAMERA, pose).color(), NAMES, 1.0)
+                boxes = [{k: v.tolist() for k, v in vars(box).items()} for box in found]
+                things, *layers = things_in(Frame(scene, SMALL, pose), pose, house, files)
+                views.append({"aim": category, "things": things, "boxes": boxes})
+                images.append(layers)
+        path.write_text(json.dumps(views))
+        np.savez_compressed(path.with_suffix(".npz"), np.array(images, dtype=np.float32))
+
+
+def things_in(frame, pose, house, files):
+    """The pieces in a view; its depth; and an image of their numbers in that list, or -1."""
+    depth, labels, optics = frame.depth(), frame.labels(), projection(SMALL)
+    numbers, things = np.full(depth.shape, -1), []
+    for label, name in enumerate(labels.names):
+        pieces = [k for k, piece in enumerate(house.furniture) if piece.category == name]
+        mask = (labels.image == label) & optics.valid(depth)
+        if pieces and mask.any():
+            middles = [house.furniture[k].pose[:2] for k in pieces]
+            owners = np.full(depth.shape, -1)
+            owners[mask] = cdist(pose.apply(optics.points(depth, mask))[:, :2], middles).argmin(1)
+            for owner in np.unique(owners[mask]):
+                own = owners == owner
+                inner, (rows, columns) = ndimage.binary_erosion(own), own.nonzero()
+                corners = np.array([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1])
+                numbers[own] = len(things)
+                things.append(
+                    {
+                        "name": name,
+                        "furniture": files[pieces[owner]] or f"{middles[owner]}",
+                        "how": mistakes.condition(np.median(depth[own]), inner.mean()),
+                        "pixels": int(inner.sum()),
+                        "corners": (corners / (own.shape[::-1] * 2)).tolist(),
+                    }
+                )
+    return things, depth, numbers
+
+
+def read_views(path):
+    """With each box lifted, and named after the thing that it holds. A mere part has no name."""
+    views, images = json.loads(path.read_text()), np.load(path.with_suffix(".npz"))["arr_0"]
+    for view, (depth, numbers) in zip(views, images, strict=True):
+        lifter, boxes = Lifter(depth, SMALL), []
+        for box in view["boxes"]:
+            if not (solid := lifter.lift(np.array(box["corners"]))):
+                continue
+            counts = np.bincount(numbers[solid.mask].astype(int) + 1)
+            on = int(counts.argmax()) - 1
+            box |= {"on": on, "name": "", "furniture": f"{box['corners']}"}
+            if on >= 0:
+                thing = view["things"][on]
+                own, true = (shapely.box(*np.clip(b["corners"], 0, 1)) for b in (box, thing))
+                whole = (own & true).area > WHOLE * (own | true).area
+                if whole and counts.max() > 0.5 * counts.sum() and thing["name"] in KINDS:
+                    box["name"] = thing["name"]
+                box["furniture"] = thing["furniture"]
+            box["vector"] = (box["vector"] / np.linalg.norm(box["vector"])).tolist()
+            boxes.append(box | {"misfits": calibration.misfits(NAMES, solid).tolist()})
+        view["boxes"] = boxes
+    return views
 
 
 def tensors(boxes):
@@ -144,7 +147,8 @@ def unfitted(known):
 def scores(fit, known, logits, misfits, vectors):
     """As `Calibration.chances` computes them, with "nothing" last."""
     slope, offset, penalties, rows = fit
-    extra = rows[:, 0] + vectors @ rows[:, 1:].T
+    sway = calibration.SWAY
+    extra = rows[:, 0] + sway * (vectors @ rows[:, 1:].T / sway).tanh()
     total = (slope * logits + offset - misfits @ penalties).index_add(1, torch.tensor(known), extra)
     return torch.nn.functional.pad(total, (0, 1))
 
@@ -208,9 +212,11 @@ def merit(thing):
 
 def report(title, views):
     settle(views)
-    things = [t for view in views for t in view["things"] if t["how"] != "small"]
+    things = [
+        t for view in views for t in view["things"] if t["how"] != "small" and t["name"] in KINDS
+    ]
     sure = [
-        (name, name == box["name"])
+        (name, box["on"] >= 0 and name == view["things"][box["on"]]["name"])
         for view in views
         for box in view["boxes"]
         for name, chance in box["said"].items()
@@ -269,7 +275,7 @@ def fit_mistakes(views):
 
 
 def fit(out):
-    houses = [json.loads(path.read_text()) for path in sorted(out.glob("views-*.json"))]
+    houses = [read_views(path) for path in sorted(out.glob("views-*.json"))]
     views = [view for house in houses for view in house]
     boxes = [box for view in views for box in view["boxes"]]
     known = sorted({NAMES.index(box["name"]) for box in boxes if box["name"]})

@@ -4,6 +4,7 @@ import json
 import math
 
 import numpy as np
+from hypothesis import strategies
 
 import dejanav
 from dejanav import Body, Context, Episode, Estimate, ExploreGoal, Grid, Pose, Region
@@ -16,6 +17,7 @@ from dejanav.sim.noise import Noise
 from dejanav.sim.simulator import Simulator
 
 TIMINGS = ("agent_seconds", "environment_seconds", "stage_seconds")
+seeds = strategies.integers(0, 10**6)
 
 
 def piece(category, x, y, yaw=0.0, bottom=0.0, size=None):
@@ -125,6 +127,15 @@ def drawn(*rows, cell=0.5):
     marks = np.array([list(row) for row in reversed(rows)])
     marks = np.kron(marks.view(np.uint32), np.ones((round(cell / 0.05),) * 2, dtype=int))
     return Grid.from_masks(marks == ord("."), marks == ord("#"), 0.05)
+
+
+def random_grid(seed):
+    """Floor with patches of unknown and a few obstacles, from (-1, -0.5) to (2, 2)."""
+    rng = np.random.default_rng(seed)
+    evidence = -np.kron(rng.choice([0, 1, 2, 3], (10, 12)), np.ones((5, 5))).astype(np.int8)
+    evidence[rng.random((50, 60)) < 0.006] = 4
+    height = rng.integers(1, 200, (50, 60), dtype=np.uint8) * (evidence != 0)
+    return Grid(evidence=evidence, height=height, origin=(-1, -0.5), resolution=0.05)
 
 
 def at(grid, x, y):

@@ -26,20 +26,25 @@ MAX_FILE_BYTES = 32 * MB
 _NAMES = {
     "bathtub": "bath|bathtub|island bath",
     "bed": "(iron |double |single )?bed",
+    "ceiling_lamp": "chandelier lamp|hanging light|ceiling fan",
     "chair": "(oak |plastic |modern |winchester )?(arm)?chair( with cushion)?",
     "coffee_table": "coffee table",
     "counter": "(small )?lower cabinet|drawers cabinet|island",
+    "curtain": "curtain",
     "desk": "(wooden )?desk( table)?",
     "desk_lamp": "(desk|little) lamp",
+    "door": "(glass |exterior |double )?door( with panes)?",
     "dresser": "dresser( with drawers)?|chest of drawers",
     "floor_lamp": "(floor )?lamp",
     "fridge": "(large )?fridge|refrigerator",
+    "gym_equipment": "abdominal bench|fitness tower|indoor bike|treadmill",
     "laptop": "laptop|apple ibook",
     "laundry_hamper": "clothes basket",
     "microwave": "microwave",
     "oven": "large stove|range cooker",
     "painting": "frame .*|painting",
     "plant": "(indoor |decorative |spider )?plant|ficus|yucca|spathiphyllum",
+    "radiator": "radiator",
     "safe": "safe",
     "shelf": "(full )?bookcase",
     "side_table": "bedside table",
@@ -55,6 +60,7 @@ _NAMES = {
     "vase": "vase",
     "wardrobe": "wardrobe",
     "washing_machine": "(clothes )?washing machine",
+    "window": "(double|sliding|turn) window.*",
 }
 
 

@@ -1,5 +1,6 @@
 """The scans that SLAM keeps, and the search for loops among them."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -53,17 +54,20 @@ def find_closure(frames: list[Keyframe], recent: int, span: int, drift: float) -
     query = submap(frames[-span:], newest.pose)
     if len(query) < 40:
         return None
-    # Keyframes that looked at the same spot are better candidates than those that stood near.
-    focus = np.median(newest.pose.apply(query.points.view(np.float64).reshape(-1, 2)), axis=0)
-    positions = np.array([frame.pose[:2] for frame in older])
-    foci = np.array([frame.pose.ahead(frame.depth) for frame in older])
-    gaps = np.linalg.norm(positions - newest.pose[:2], axis=1)
-    ranks = gaps + 0.7 * np.linalg.norm(foci - focus, axis=1)
-    near = np.flatnonzero(gaps < 3.0 + drift)
-    if not len(near):
+    left, bottom, right, top = newest.pose.square(3.0 + drift)
+    near = [k for k, f in enumerate(older) if left < f.pose.x < right and bottom < f.pose.y < top]
+    if not (near := [k for k in near if older[k].pose.distance(newest.pose) < 3.0 + drift]):
         return None
-    # Tying to the first pass keeps later passes from drifting away together.
-    anchor = int(near[(ranks[near] + 1.0 * near / len(frames)).argmin()])
+    focus = np.median(newest.pose.apply(query.points.view(np.float64).reshape(-1, 2)), axis=0)
+
+    def rank(k: int) -> float:
+        # Keyframes that looked at the same spot are better candidates than those that stood near.
+        # Tying to the first pass keeps later passes from drifting away together.
+        pose, depth = older[k].pose, older[k].depth
+        aside = math.dist(pose.ahead(depth), focus.tolist())
+        return pose.distance(newest.pose) + 0.7 * aside + k / len(frames)
+
+    anchor = min(near, key=rank)
     reference = Reference(submap(older[max(anchor - 2 * span, 0) : anchor + 2 * span + 1]))
 
     rough, rival = reference.search(query, newest.pose, drift, min(0.05 + 0.1 * drift, 0.5))

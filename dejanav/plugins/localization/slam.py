@@ -19,6 +19,8 @@ from dejanav.plugins.localization.scans import Scan, scan_of
 EXACT = (0.006, 0.003)
 #: Within this many keyframes, odometry that keeps agreeing with the scans is trusted again.
 PROBATION = 40
+#: After that it takes this many times the disagreement, which matching alone reaches at times.
+PROVEN = 3
 
 
 class Slam(Localization):
@@ -133,7 +135,7 @@ class Slam(Localization):
             return
         error = predicted.to(fit.pose)
         size = max(Pose().distance(error) / EXACT[0], abs(error.yaw) / EXACT[1])
-        self._disagreements.append(size > 1)
+        self._disagreements.append(size > (1 if len(self._frames) < PROBATION else PROVEN))
         blatant = size > 4 and fit.share > 0.4 and len(self._frames) < 4
         if self._exact:
             self._exact = sum(self._disagreements) < 4 and not blatant

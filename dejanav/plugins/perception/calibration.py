@@ -14,6 +14,8 @@ from dejanav.plugins.perception.household import kind_of
 from dejanav.plugins.perception.lifting import Solid
 
 FITTED = Path(__file__).with_name("calibration.json")
+#: The most that the fit may add for a box's looks, which mislead it on furniture it has not seen.
+SWAY = 3.0
 
 
 class Calibration(BaseModel):
@@ -38,8 +40,9 @@ class Calibration(BaseModel):
         """The chance of each category. They sum to the chance that the box holds anything."""
         scores = self.slope * logits + self.offset
         if self.rows and vector is not None:
-            features = np.append(1, vector / np.linalg.norm(vector))
-            scores[[categories.index(name) for name in self.rows]] += self._matrix @ features
+            said = self._matrix[:, 1:] @ vector / np.linalg.norm(vector)
+            extra = self._matrix[:, 0] + SWAY * np.tanh(said / SWAY)
+            scores[[categories.index(name) for name in self.rows]] += extra
         if solid:
             scores -= misfits(categories, solid) @ self.penalties
         return np.asarray(softmax(np.append(scores, 0))[:-1])

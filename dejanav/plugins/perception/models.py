@@ -23,6 +23,8 @@ from dejanav.plugins.perception.hub import Precision, fingerprint_of, loading, s
 FLOOR, MOST = 0.05, 20
 #: Below about this many patches, OWL-ViT stops finding anything.
 _PATCHES = 300
+#: Fitted to renders of generated houses.
+_OVERSIZE = 0.6
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,12 @@ class OpenVocabulary:
         queries = torch.from_numpy(np.array([self.text(name) for name in categories]))
         logits, vectors = model.class_predictor(features, queries[None].to(self._device))
         middles, sides = model.box_predictor(features, grid, True)[0].cpu().split(2, dim=1)
+        # Boxes are predicted from the corner and size of a patch, and were trained for the model's
+        # own grid. On a coarser one they come out shifted, and too large by part of the difference.
+        own = torch.tensor(patch / model.config.vision_config.image_size)
+        ours = patch / torch.tensor(size)
+        middles -= (ours - own) / 2
+        sides = (sides.logit() - _OVERSIZE * (ours.logit(0.01) - own.logit())).sigmoid()
         corners = torch.cat([middles - sides / 2, middles + sides / 2], dim=1).numpy()
         logits, vectors = logits[0].cpu().numpy(), vectors[0].cpu().numpy()
         return [Box(corners[k], logits[k], vectors[k]) for k in _distinct(corners, logits)]

@@ -10,14 +10,16 @@ from dejanav.plugins.perception.household import kind_of
 
 #: What is left of the evidence for a category that the size does not suit.
 MISFIT = 0.35
-_ANGLES = np.arange(8) * math.pi / 8
+#: Furniture that goes round a corner is at least this long, in meters.
+CORNER = 2.4
+_ANGLES = np.arange(16) * math.pi / 16
 _DIRECTIONS = np.array([np.cos(_ANGLES), np.sin(_ANGLES)])
 
 
 def sides_of(points: Floats) -> tuple[float, float]:
-    """The longest and the shortest side, seen from above."""
+    """The longer and the shorter side of the narrowest box around points, seen from above."""
     sides = np.ptp(points[:, :2] @ _DIRECTIONS, axis=0)
-    return float(sides.max()), float(sides.min())
+    return float(sides[sides.argmin() - len(sides) // 2]), float(sides.min())
 
 
 def share_of(item: Instance, wanted: Callable[[str], bool]) -> float:
@@ -27,8 +29,9 @@ def share_of(item: Instance, wanted: Callable[[str], bool]) -> float:
     (length, width), total, found = sides_of(item.points), 0.0, 0.0
     for name, score in item.evidence.items():
         kind = kind_of(name)
-        # What is too wide for one category speaks for the others. A scrap speaks for none.
-        score *= MISFIT if width > kind.width else 1
+        # What is too large for one category speaks for the others. A scrap speaks for none.
+        wide = width > kind.width and length < CORNER
+        score *= MISFIT if wide or length > max(kind.length[1], CORNER) else 1
         total += score
         found += wanted(name) * score * (MISFIT if length < kind.length[0] / 2 else 1)
     return found / max(total, 1e-9)

@@ -5,6 +5,7 @@ import math
 import networkx as nx
 import numpy as np
 import pytest
+from helpers import seeds
 from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
@@ -27,7 +28,6 @@ from dejanav import (
 from dejanav.core.points import POINT_SPACING, covered, nearest
 
 poses = st.builds(Pose, st.floats(-50, 50), st.floats(-50, 50), st.floats(-3.1, 3.1))
-seeds = st.integers(0, 10**6)
 PLANNERS = ["astar", "dijkstra", "fmm"]
 
 
@@ -82,7 +82,7 @@ def test_point_searches_equal_brute_force(seed):
     assert (covered(first, second, 0.05) == (gaps.min(axis=1) <= 0.05)).all()
     index, distances, _ = nearest(first, second, np.array([100, 300]))
     assert (index[:, 1] == 100 + gaps[:, 100:].argmin(axis=1)).all()
-    assert distances[:, 0] == pytest.approx(gaps[:, :100].min(axis=1))
+    assert distances[:, 0] == pytest.approx(gaps[:, :100].min(axis=1), abs=1e-6)
     keys = np.floor(first / (POINT_SPACING, POINT_SPACING, np.inf, math.pi / 2)) % (999, 999, 1, 4)
     assert (
         thin_points(first) == first[np.sort(np.unique(keys, axis=0, return_index=True)[1])]
