@@ -15,7 +15,7 @@ from dejanav.plugins.perception.lifting import Solid
 
 FITTED = Path(__file__).with_name("calibration.json")
 #: The most that the fit may add for a box's looks, which mislead it on furniture it has not seen.
-SWAY = 3.0
+SWAY = 4.0
 
 
 class Calibration(BaseModel):

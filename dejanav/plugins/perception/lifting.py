@@ -12,6 +12,8 @@ from dejanav.plugins.perception.sizes import sides_of
 COLUMNS = 160
 #: Points this close, in meters and seen from above, hang together.
 GAP = 0.15
+#: The share of its points that mark a thing's front.
+FRONT = 0.15
 
 
 @dataclass(frozen=True)
@@ -103,4 +105,6 @@ class Lifter:
         spilled = np.bincount(spills, minlength=len(counts)) / np.maximum(counts, 1)
         mask = np.zeros_like(inside)
         mask[inside] = parts == (np.bincount(parts, centrality[keep]) / (1 + 12 * spilled)).argmax()
+        # A few points well in front of all the rest are of something else, such as a hanging lamp.
+        mask &= self._depth >= np.quantile(self._depth[mask], FRONT) - GAP
         return Solid(self._points[mask], mask, flat, top < 3, left < 3 or right > columns - 3)

@@ -31,7 +31,9 @@ def share_of(item: Instance, wanted: Callable[[str], bool]) -> float:
         kind = kind_of(name)
         # What is too large for one category speaks for the others. A scrap speaks for none.
         wide = width > kind.width and length < CORNER
-        score *= MISFIT if wide or length > max(kind.length[1], CORNER) else 1
+        # Chairs in a row run together, so only what hangs on a wall is held to its own length.
+        long = length > (1.15 * kind.length[1] if kind.flat else max(kind.length[1], CORNER))
+        score *= MISFIT if wide or long else 1
         total += score
         found += wanted(name) * score * (MISFIT if length < kind.length[0] / 2 else 1)
     return found / max(total, 1e-9)
