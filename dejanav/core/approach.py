@@ -7,11 +7,15 @@ from dejanav.core.grid import Grid
 from dejanav.core.objects import Instance
 from dejanav.core.points import nearest
 from dejanav.core.sight import cast
+from dejanav.core.world import Situation, Target
 
 #: An object's own surface may look like a wall, so sight is checked to this short of it.
 SURFACE = 0.1
 #: Sight must be clear to both sides too, or the object's nearest part may be behind a door jamb.
 BEAM = np.array([-0.25, 0.0, 0.25])
+#: The square meters newly mapped that may hold a shortcut; and from how many meters the floor
+#: around an object is looked at again.
+NEWS, CLOSE = 2.0, 2.0
 
 
 def within_reach(
@@ -43,3 +47,31 @@ def approach_spots(grid: Grid, instance: Instance, reach: float) -> Floats:
     beyond = np.maximum(np.maximum((left, bottom) - spots, spots - (right, top)), 0)
     spots = spots[np.hypot(*beyond.T) <= reach]
     return np.asarray(spots[within_reach(grid, instance, spots, reach)[0]])
+
+
+class Approaches:
+    """Keeps the target from which any of some objects is reached, until something changes."""
+
+    def __init__(self) -> None:
+        #: By id: an object's points and the reach when its spots were found, and those.
+        self._spots: dict[int, tuple[Floats, float, Floats]] = {}
+        self._known = 0.0
+
+    def renew(
+        self, target: Target | None, situation: Situation, aims: list[tuple[Instance, float]]
+    ) -> Target | None:
+        """The target for objects and their reaches. The one given is handed back if it holds."""
+        grid = situation.world.grid
+        margin, known = 0.75 * grid.resolution, grid.known_area
+        holds = target is not None and known <= self._known + NEWS
+        for item, reach in aims:
+            points, reach_then, spots = self._spots.get(item.id, (None, 0.0, np.empty((0, 2))))
+            near = item.distance(situation.pose) < reach + CLOSE
+            if near or points is not item.points or reach != reach_then:
+                fresh = approach_spots(grid, item, reach - margin)
+                self._spots[item.id] = item.points, reach, fresh
+                holds = holds and np.array_equal(fresh, spots)
+        if holds:
+            return target
+        self._known, parts = known, [self._spots[item.id][2] for item, _ in aims]
+        return Target(points=np.vstack(parts), tolerance=margin) if parts else None

@@ -89,6 +89,12 @@ class Grid(Record):
         return distance_within(self.occupied, self.resolution, CLEARANCE_RANGE)
 
     @property
+    def span(self) -> Box:
+        """The box around the cells' centers."""
+        (x, y), size, (rows, columns) = self.origin, self.resolution, self.shape
+        return x + size / 2, y + size / 2, x + (columns - 0.5) * size, y + (rows - 0.5) * size
+
+    @property
     def seen(self) -> Box:
         """The box around all that is known."""
         rows = np.flatnonzero(self.evidence.any(axis=1)).tolist() or [0]
@@ -211,12 +217,10 @@ class Grid(Record):
 
         The older grid shows wherever this one has not seen enough to contradict it.
         """
-        (x, y), size = self.origin, self.resolution
-        first = x + size / 2, y + size / 2
-        last = x + (self.shape[1] - 0.5) * size, y + (self.shape[0] - 0.5) * size
-        base = older.covering([first, last])
+        span = self.span
+        base = older.covering([span[:2], span[2:]])
         evidence, height = base.evidence.copy(), base.height.copy()
-        row, column = base.cell(*first)
+        row, column = base.cell(*span[:2])
         _overlay(evidence, height, self.evidence, self.height, row, column)
         return Grid(
             evidence=evidence, height=height, origin=base.origin, resolution=base.resolution

@@ -6,6 +6,7 @@ Cells are numbered row by row, in a grid with an impassable border.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from dejanav.core.arrays import Floats, Ints, inlined, kernel
 #: The width of the border that `bordered` adds.
 BORDER = 2
 _Queue = tuple[Ints, Ints, float, int]
+_Cell = int | np.integer[Any]
+#: numba checks a signed index for being negative at every use.
 _index = np.uint32
 
 
@@ -60,7 +63,7 @@ def _new_queue(cells: int, least: float, most: float) -> _Queue:
 
 
 @inlined
-def _put(queue: _Queue, cell: int, key: float, cursor: int) -> None:
+def _put(queue: _Queue, cell: _Cell, key: float, cursor: int) -> None:
     after, before, offset, base = queue
     head = _index(min(max(_bits(key + offset) + base, cursor), len(after) - 1))
     first = after[head]
@@ -69,14 +72,14 @@ def _put(queue: _Queue, cell: int, key: float, cursor: int) -> None:
 
 
 @inlined
-def _drop(queue: _Queue, cell: int) -> None:
+def _drop(queue: _Queue, cell: _Cell) -> None:
     after, before, _, _ = queue
     following, previous = after[_index(cell)], before[_index(cell)]
     after[previous], before[following] = following, previous
 
 
 @inlined
-def _upwind(total: Floats, cell: int, stride: int) -> tuple[float, bool]:
+def _upwind(total: Floats, cell: _Cell, stride: int) -> tuple[float, bool]:
     # The value that a cell builds on along one axis, and whether that is of second order.
     low, high = total[_index(cell - stride)], total[_index(cell + stride)]
     second = total[_index(cell + (2 * stride if high < low else -2 * stride))]

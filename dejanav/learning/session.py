@@ -148,7 +148,8 @@ class Session:
 
     def export(self, part: str, network: Network, **results: Any) -> None:
         """Write a finished network, with its recipe and the cost of the stages since the last."""
-        record = {"recipe": asdict(self.settings), "part": part, "held_out": results}
+        record: dict[str, Any] = {"recipe": asdict(self.settings), "part": part}
+        record["held_out"] = results
         record |= {"device": self.device.type, "cpu_seconds": round(self._seconds)}
         self._seconds = 0.0
         if self.rank == 0:

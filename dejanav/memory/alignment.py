@@ -82,7 +82,7 @@ class Chart:
 def turns(points: Floats) -> Ints:
     """For `Chart.search`: up to 250 points around a spot, as cells from it at each heading."""
     turned = points @ (1, 1j) * np.exp(1j * np.arange(HEADINGS) * math.tau / HEADINGS)[:, None]
-    return np.rint(turned.view(np.float64).reshape(HEADINGS, -1, 2) / CELL).astype(np.int32)
+    return np.asarray(np.rint(turned.view(np.float64).reshape(HEADINGS, -1, 2) / CELL), np.int32)
 
 
 def spread(points: Floats, spacing: float) -> Floats:

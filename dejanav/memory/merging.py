@@ -47,7 +47,7 @@ class Overlay:
         """Both maps as one. They must share their frame and resolution."""
         grid = self._clearances.of(newer.grid.over(self.grid))
         if grid.shape != self.grid.shape:
-            self.grid = self.grid.covering(grid.points([[0, 0], np.array(grid.shape) - 1]))
+            self.grid = self.grid.covering(np.reshape(grid.span, (2, 2)))
         self._fusions = {
             item.id: known
             if (known := self._fusions.get(item.id)) and known.newer is item
@@ -95,7 +95,7 @@ def merged(older: World, newer: World) -> World:
     neither thicken the walls nor move them.
     """
     old, new = older.grid, newer.grid
-    base = old.excerpt(tuple(new.points([[0, 0], np.array(new.shape) - 1]).ravel()))
+    base = old.excerpt(new.span)
     agreed = (base.clearance <= SAME_OBSTACLE) & (new.clearance <= SAME_OBSTACLE)
     ignored = agreed & (np.sign(base.evidence) != np.sign(new.evidence))
     ignored &= (base.evidence != 0) | ((base.clearance <= 1.5 * old.resolution) & new.free)

@@ -11,9 +11,9 @@ from std_msgs.msg import String
 from std_srvs.srv import Trigger
 
 from dejanav.core.geometry import Pose
+from dejanav.messages.transforms import planar
 from dejanav.plugins.environments.ros.link import Link
 from dejanav.plugins.environments.ros.settings import RobotOptions
-from dejanav.plugins.environments.ros.transforms import planar
 from dejanav.ros.requests import MAX_LENGTH, Request
 
 #: Seconds between reports of progress, and between warnings of the same problem.

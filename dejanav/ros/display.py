@@ -17,9 +17,9 @@ from dejanav.core.geometry import Pose
 from dejanav.core.world import World
 from dejanav.memory.model import abstract
 from dejanav.memory.warping import Warp
+from dejanav.messages.transforms import fill
 from dejanav.plugins.environments.ros.connection import Connection
 from dejanav.plugins.environments.ros.link import TFMessage
-from dejanav.plugins.environments.ros.transforms import fill
 from dejanav.ros.markers import markers_of
 
 #: Seconds between maps, and between scene graphs.

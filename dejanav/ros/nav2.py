@@ -9,8 +9,8 @@ from dejanav.core.errors import Failure, InputError, NavigationError
 from dejanav.core.geometry import Pose
 from dejanav.core.interfaces import Context, Navigation
 from dejanav.core.world import Situation, Target
+from dejanav.messages.transforms import fill
 from dejanav.plugins.environments.ros.connection import Connection
-from dejanav.plugins.environments.ros.transforms import fill
 
 #: Within this many meters of a goal the pipeline's own controller drives: Nav2 stops too far off.
 #: A goal that shifts by less is not sent again.

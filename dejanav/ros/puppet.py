@@ -22,11 +22,11 @@ from dejanav.core.actions import Velocity
 from dejanav.core.body import Camera, Laser, Mount, Velocities
 from dejanav.core.interfaces import Environment
 from dejanav.core.observation import Observation
-from dejanav.plugins.environments.ros.imager import FROM_OPTICAL
+from dejanav.messages.imager import FROM_OPTICAL
+from dejanav.messages.transforms import fill
 from dejanav.plugins.environments.ros.inbox import KINDS
 from dejanav.plugins.environments.ros.link import Link, TFMessage
 from dejanav.plugins.environments.ros.settings import SOURCES, Topic, Topics
-from dejanav.plugins.environments.ros.transforms import fill
 
 #: Like a real base, it stops when it has had no command for this many simulated seconds.
 TIMEOUT = 0.5

@@ -21,7 +21,7 @@ class Frame:
         self._scene = scene
         x, y, yaw = pose.inverse()
         cos, sin = math.cos(yaw), math.sin(yaw)
-        to_body = [[cos, -sin, 0, x], [sin, cos, 0, y], [0, 0, 1, 0], [0, 0, 0, 1]]
+        to_body = np.array([[cos, -sin, 0, x], [sin, cos, 0, y], [0, 0, 1, 0], [0, 0, 0, 1]])
         self._view = projection(camera).matrix @ to_body
         self._nearness = np.zeros((camera.height, camera.width), dtype=np.float32)
         #: The triangle at each pixel, or -1.

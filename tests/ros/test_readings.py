@@ -28,11 +28,11 @@ from dejanav import (
     projection,
 )
 from dejanav.core.documents import read_yaml
+from dejanav.messages.imager import FROM_OPTICAL, Imager
+from dejanav.messages.scanner import Scanner
+from dejanav.messages.transforms import Tree
 from dejanav.plugins.environments.ros.guard import Guard
-from dejanav.plugins.environments.ros.imager import FROM_OPTICAL, Imager
-from dejanav.plugins.environments.ros.scanner import Scanner
-from dejanav.plugins.environments.ros.settings import CameraSettings, LaserSettings, Safety, Topics
-from dejanav.plugins.environments.ros.transforms import Tree
+from dejanav.plugins.environments.ros.settings import Safety, Topics
 from dejanav.ros.assembly import Blueprint
 from dejanav.ros.background import Background
 from dejanav.ros.requests import Request
@@ -58,12 +58,12 @@ def test_lasers_upside_down_or_clockwise(axes, step, side):
     ranges = np.full(360, np.inf)
     ranges[90] = 2.0
     message = scan(ranges, step=step * math.tau / 360)
-    scanner = Scanner(message, np.diag([*axes, 1.0]), LaserSettings())
+    scanner = Scanner(message, np.diag([*axes, 1.0]), max_range=12)
     assert hits(scanner, message) == pytest.approx(np.array([[0, 2 * side]]), abs=1e-5)
 
 
 def test_a_scan_of_another_length_or_moment_is_brought_to_the_same_beams():
-    scanner = Scanner(scan(np.ones(360)), np.eye(4), LaserSettings())
+    scanner = Scanner(scan(np.ones(360)), np.eye(4), max_range=12)
     ranges = np.full(500, np.inf)
     ranges[125] = 2.0
     found = hits(scanner, scan(ranges), Pose(0.5, 0, -math.pi / 2))
@@ -72,7 +72,7 @@ def test_a_scan_of_another_length_or_moment_is_brought_to_the_same_beams():
 
 def test_readings_out_of_range_say_nothing():
     message = scan([0.0, 0.05, 9.0, np.nan, 8.0, np.inf, -np.inf, 1.0])
-    ranges = Scanner(message, np.eye(4), LaserSettings()).ranges(message, Pose())
+    ranges = Scanner(message, np.eye(4), max_range=12).ranges(message, Pose())
     np.testing.assert_allclose(ranges, [*[np.nan] * 4, np.inf, np.inf, -np.inf, 1])
 
 
@@ -80,7 +80,7 @@ def imager(width=64, height=48, fy=50.0):
     pose = np.eye(4)
     pose[:3, :3], pose[2, 3] = FROM_OPTICAL.T, 0.5
     info = SimpleNamespace(width=width, height=height, k=[50, 0, 30, 0, fy, 20, 0, 0, 1])
-    return Imager(info, pose, CameraSettings(max_width=32))
+    return Imager(info, pose, max_width=32)
 
 
 def image(pixels, encoding, padding=0):

@@ -6,8 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from dejanav.core.actions import Move, Stop
-from dejanav.core.approach import approach_spots, within_reach
-from dejanav.core.arrays import Floats
+from dejanav.core.approach import Approaches, approach_spots, within_reach
 from dejanav.core.body import Body
 from dejanav.core.errors import Failure
 from dejanav.core.geometry import Pose
@@ -32,9 +31,6 @@ RIVAL = 0.25
 LATE, LENIENCE = 50.0, 0.12
 #: Seconds after which a target is drawn afresh, and after which a blocked one is tried again.
 REFRESH, RETRY = 6, 30
-#: The square meters newly mapped that may hold a shortcut; and from how many meters the floor
-#: around an object is looked at again.
-NEWS, CLOSE = 2.0, 2.0
 #: A fallible detector's points may not all be the object's, so the robot goes this much closer.
 MARGIN = 0.15
 #: From how many meters a detector sees a piece of furniture whole and still large.
@@ -58,8 +54,7 @@ class ObjectPursuit(Pursuit):
         self._doubts: Counter[int] = Counter()
         self._blocked_until: dict[int, float] = {}
         self._chances: dict[int, tuple[Instance, float]] = {}
-        self._spots: dict[int, tuple[Floats, float, Floats]] = {}
-        self._known = 0.0
+        self._approaches = Approaches()
         self._facing: int | None = None
         self._faced_at: float | None = None
         self._stand: Pose | None = None
@@ -205,24 +200,9 @@ class ObjectPursuit(Pursuit):
             least = max(map(self._chance, open_), default=0) - RIVAL
             open_ = [item for item in open_ if self._chance(item) >= least]
         aims = [item.id for item in open_]
-        changed = self._target is None or aims != self._aims
-        if changed or self._now >= self._chosen_at + REFRESH:
-            grid, self._aims, self._chosen_at = situation.world.grid, aims, self._now
-            margin, known = 0.75 * grid.resolution, grid.known_area
-            if self._renew_spots(situation, open_, margin) or changed or known > self._known + NEWS:
-                spots, self._known = [self._spots[aim][2] for aim in aims], known
-                self._target = Target(points=np.vstack(spots), tolerance=margin) if spots else None
+        standing = self._target if aims == self._aims else None
+        if standing is None or self._now >= self._chosen_at + REFRESH:
+            self._aims, self._chosen_at = aims, self._now
+            reaches = [(item, self._reach_of(item)) for item in open_]
+            self._target = self._approaches.renew(standing, situation, reaches)
         return self._target
-
-    def _renew_spots(self, situation: Situation, items: list[Instance], margin: float) -> bool:
-        """Whether any changed. Those of an object that is far off and as it was, stand."""
-        renewed = False
-        for item in items:
-            reach = self._reach_of(item) - margin
-            points, reach_then, spots = self._spots.get(item.id, (None, 0.0, np.empty((0, 2))))
-            near = item.distance(situation.pose) < reach + CLOSE
-            if near or points is not item.points or reach != reach_then:
-                fresh = approach_spots(situation.world.grid, item, reach)
-                self._spots[item.id] = item.points, reach, fresh
-                renewed |= not np.array_equal(fresh, spots)
-        return renewed

@@ -24,6 +24,7 @@ from dejanav import (
 )
 from dejanav.plugins.exploration.glances import COMPASS, Glances, windows
 from dejanav.plugins.exploration.information import expected_information
+from dejanav.plugins.exploration.options import GlanceArea, PriorWeight
 from dejanav.plugins.exploration.resolve import Resolve
 
 #: Candidate spots lie about this far apart, and at most this far from a frontier, in meters.
@@ -47,12 +48,8 @@ class BayesianExploration(Exploration):
         pose_noise: float = Field(
             0.04, ge=0, description="The position's standard deviation after driving 1 m"
         )
-        prior_weight: float = Field(
-            2.0, ge=0, description="Meters of detour for a spot e times as likely to have the goal"
-        )
-        glance_area: float = Field(
-            3.0, gt=0, description="Turn on the spot for at least this many unknown m²"
-        )
+        prior_weight: PriorWeight = 2.0
+        glance_area: GlanceArea = 3.0
 
     options: Options
 

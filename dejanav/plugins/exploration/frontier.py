@@ -20,6 +20,7 @@ from dejanav import (
     unknown_in_view,
 )
 from dejanav.plugins.exploration.glances import COMPASS, Glances
+from dejanav.plugins.exploration.options import GlanceArea, PriorWeight
 from dejanav.plugins.exploration.resolve import Resolve
 
 
@@ -30,9 +31,7 @@ class FrontierChoice(Exploration):
         min_area: float = Field(
             2.0, ge=0, description="Frontiers that promise fewer unknown m² are left for last"
         )
-        glance_area: float = Field(
-            3.0, gt=0, description="Turn on the spot for at least this many unknown m²"
-        )
+        glance_area: GlanceArea = 3.0
 
     options: Options
 
@@ -101,9 +100,7 @@ class FrontierExploration(FrontierChoice):
         choice: Literal["nearest", "random", "next-best-view"] = Field(
             "nearest", description="Which frontier to take"
         )
-        prior_weight: float = Field(
-            2.0, ge=0, description="Meters of detour for a spot e times as likely to have the goal"
-        )
+        prior_weight: PriorWeight = 2.0
         discount: float = Field(
             0.25, ge=0, description="For next-best-view: how fast a view loses worth, per meter"
         )

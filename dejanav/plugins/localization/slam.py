@@ -1,7 +1,6 @@
 """Scan matching with a pose graph and loop closure."""
 
 import math
-from collections import deque
 from collections.abc import Set
 from dataclasses import replace
 
@@ -14,13 +13,7 @@ from dejanav.plugins.localization.keyframes import Keyframe, find_closure, subma
 from dejanav.plugins.localization.matching import Fit, Reference
 from dejanav.plugins.localization.pose_graph import Edge, in_frame, optimize
 from dejanav.plugins.localization.scans import Scan, scan_of
-
-#: Odometry is taken as exact until scans disagree with it by this much, in meters and radians.
-EXACT = (0.006, 0.003)
-#: Within this many keyframes, odometry that keeps agreeing with the scans is trusted again.
-PROBATION = 40
-#: After that it takes this many times the disagreement, which matching alone reaches at times.
-PROVEN = 3
+from dejanav.plugins.localization.trust import OdometryTrust
 
 
 class Slam(Localization):
@@ -47,15 +40,14 @@ class Slam(Localization):
         # Odometry at the last keyframe, and at the last scan that was examined.
         self._odometry = self._examined = Pose()
         self._carrying = CarryWatch()
-        self._disagreements: deque[bool] = deque(maxlen=6)
-        self._exact, self._origin = True, Pose()
+        self._trust, self._origin = OdometryTrust(), Pose()
         self._closed_at = 0.0
         self._optimized_at = 0
         self._unsettled = False
 
     def locate(self, observation: Observation) -> Estimate:
         motion = self._odometry.to(observation.odometry)
-        if self._exact:
+        if self._trust.exact:
             pose = self._origin.compose(observation.odometry)
         else:
             pose = self._frames[-1].pose.compose(motion)
@@ -80,12 +72,11 @@ class Slam(Localization):
             return self._begin(observation, pose, scan).model_copy(update={"status": status})
         if status == "doubtful":
             return Estimate(pose=pose, status=status)
-        was_exact = self._exact
-        if was_exact or len(self._frames) < PROBATION:
-            self._judge_odometry(pose, fit)
-        if acquitted := self._exact and not was_exact:
+        was_exact = self._trust.exact
+        self._trust.judge(pose, fit, len(self._frames))
+        if acquitted := self._trust.exact and not was_exact:
             pose = self._return_to_odometry(observation.odometry)
-        elif not self._exact:
+        elif not self._trust.exact:
             pose = fit.pose
 
         last, count = self._frames[-1], len(self._frames)
@@ -95,7 +86,7 @@ class Slam(Localization):
         self._frames.append(Keyframe(observation.time, pose, scan, travelled))
         self._odometry = observation.odometry
         self._readings.append(observation.odometry)
-        may_close = self.options.close_loops and not self._exact
+        may_close = self.options.close_loops and not self._trust.exact
         if not (acquitted or (may_close and self._close_loop())):
             return Estimate(pose=pose)
         corrections = {frame.time: frame.pose for frame in self._frames}
@@ -108,14 +99,7 @@ class Slam(Localization):
         return Estimate(pose=pose)
 
     def _can_skip(self, scan: Scan, pose: Pose) -> bool:
-        """Odometry that has proved exact so far is only spot-checked."""
-        count = len(self._frames)
-        proven = self._exact and count > 12 and sum(self._disagreements) < 2
-        if (
-            not proven
-            or count % (6 if count < PROBATION else 15) == 0
-            or self._carrying.status != "tracking"
-        ):
+        if self._trust.needs_check(len(self._frames)) or self._carrying.status != "tracking":
             return False
         return contradictions(scan, pose, self._frames[-1]) < 10
 
@@ -129,18 +113,6 @@ class Slam(Localization):
             if other.inliers > 1.15 * fit.inliers + 3:
                 return other
         return fit
-
-    def _judge_odometry(self, predicted: Pose, fit: Fit) -> None:
-        if fit.inliers < 15:
-            return
-        error = predicted.to(fit.pose)
-        size = max(Pose().distance(error) / EXACT[0], abs(error.yaw) / EXACT[1])
-        self._disagreements.append(size > (1 if len(self._frames) < PROBATION else PROVEN))
-        blatant = size > 4 and fit.share > 0.4 and len(self._frames) < 4
-        if self._exact:
-            self._exact = sum(self._disagreements) < 4 and not blatant
-        else:
-            self._exact = len(self._disagreements) == 6 and sum(self._disagreements) <= 1
 
     def _return_to_odometry(self, odometry: Pose) -> Pose:
         """One bad match had odometry distrusted. Put the keyframes back; return the pose now."""

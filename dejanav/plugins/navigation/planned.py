@@ -1,6 +1,5 @@
 """Navigation by a planner and a controller that suits the robot's drive."""
 
-from collections import Counter
 from collections.abc import Set
 from typing import Protocol
 
@@ -21,12 +20,10 @@ from dejanav import (
     Steps,
     Target,
 )
+from dejanav.plugins.navigation.progress import Progress
 from dejanav.plugins.navigation.rollout import Rollout
 from dejanav.plugins.navigation.route import Route
 from dejanav.plugins.navigation.stepper import Stepper
-
-#: Coming into one square meter more often than this, on the way to one target, is circling.
-MAX_ENTRIES = 12
 
 
 class Controller(Protocol):
@@ -73,9 +70,7 @@ class FastMarching(Navigation):
         #: The plan being followed.
         self.route: Route | None = None
         self._avoid = np.empty((0, 2))
-        self._aim: Target | None = None
-        self._square, self._entries = (0, 0), Counter[tuple[int, int]]()
-        self._anchor, self._since, self._detours = Pose(), np.inf, 0
+        self._progress = Progress(self.options.patience, self.options.detours)
 
     def drive(self, situation: Situation, target: Target) -> Motion | None:
         pose, grid = situation.pose, situation.world.grid
@@ -86,8 +81,9 @@ class FastMarching(Navigation):
         if np.hypot(*(target.points - pose[:2]).T).min() <= tolerance:
             return self._controller.face(pose, target.face) if target.face else None
 
-        self._watch_progress(pose, situation.observation.time)
-        self._watch_circling(pose, target)
+        if self._progress.stalled(pose, situation.observation.time, target) and self.route:
+            self._avoid = np.vstack([self._avoid[-63:], self.route.ahead(pose, 0.3)])
+            self.route = None
         route = self.route
         if route is None or route.target is not target or not route.holds(grid, pose):
             self.route = None
@@ -96,29 +92,6 @@ class FastMarching(Navigation):
         if (motion := self._controller.follow(grid, pose, route)) is None:
             raise NavigationError(Failure.START_BLOCKED)
         return motion
-
-    def _watch_circling(self, pose: Pose, target: Target) -> None:
-        square = (round(pose.x), round(pose.y))
-        if target is not self._aim:
-            self._aim = target
-            self._entries.clear()
-        self._entries[square] += square != self._square
-        self._square = square
-        if self._entries[square] > MAX_ENTRIES:
-            self._entries.clear()
-            raise NavigationError(Failure.STUCK)
-
-    def _watch_progress(self, pose: Pose, time: float) -> None:
-        if pose.distance(self._anchor) > 0.7 or time < self._since:
-            self._anchor, self._since, self._detours = pose, time, 0
-        if time - self._since > self.options.patience:
-            self._since, self._detours = time, self._detours + 1
-            if self.route:
-                self._avoid = np.vstack([self._avoid[-63:], self.route.ahead(pose, 0.3)])
-            self.route = None
-            if self._detours > self.options.detours:
-                self._detours = 0
-                raise NavigationError(Failure.STUCK)
 
 
 class AStar(FastMarching):

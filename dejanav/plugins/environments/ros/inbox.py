@@ -12,9 +12,9 @@ from sensor_msgs.msg import CameraInfo, Image, LaserScan
 from std_msgs.msg import String
 
 from dejanav import Pose, wrap
+from dejanav.messages.transforms import Tree, planar, stamp_of
 from dejanav.plugins.environments.ros.link import Link, TFMessage
 from dejanav.plugins.environments.ros.settings import Topics
-from dejanav.plugins.environments.ros.transforms import Tree, planar, stamp_of
 
 KINDS = {
     "odom": Odometry,

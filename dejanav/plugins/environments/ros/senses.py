@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from dejanav import Pose
+from dejanav.messages.transforms import stamp_of
 from dejanav.plugins.environments.ros.guard import Guard
 from dejanav.plugins.environments.ros.inbox import Inbox
 from dejanav.plugins.environments.ros.link import Link
 from dejanav.plugins.environments.ros.settings import SOURCES, RobotOptions
 from dejanav.plugins.environments.ros.survey import Rig
-from dejanav.plugins.environments.ros.transforms import stamp_of
 
 #: A scan is moved to the time of an image by odometry, so it may be this many seconds off.
 SCAN_SLOP = 0.25

@@ -8,10 +8,11 @@ import numpy as np
 from pydantic import ValidationError
 
 from dejanav import Body, Floats, Mount
-from dejanav.plugins.environments.ros.imager import FROM_OPTICAL, Imager
+from dejanav.messages.imager import FROM_OPTICAL, Imager
+from dejanav.messages.scanner import Scanner
+from dejanav.messages.transforms import pose_of
 from dejanav.plugins.environments.ros.inbox import Inbox
 from dejanav.plugins.environments.ros.link import Link, TFMessage
-from dejanav.plugins.environments.ros.scanner import Scanner
 from dejanav.plugins.environments.ros.settings import SOURCES, RobotOptions
 
 #: Seconds after the first data in which further sensors and TF may still turn up; and in which a
@@ -76,10 +77,15 @@ class Survey:
         message = messages[SOURCES[sensor][0]][-1]
         if sensor == "laser":
             pose = self._place(message, "laser", options.laser.mount, settled)
-            return Scanner(message, pose, options.laser)
+            return Scanner(message, pose, options.laser.min_range, options.laser.max_range)
         if sensor == "depth":
             pose = self._place(message, "camera", options.camera.mount, settled)
-            imager = Imager(messages["camera_info"][-1], pose, options.camera)
+            imager = Imager(
+                messages["camera_info"][-1],
+                pose,
+                options.camera.max_width,
+                options.camera.max_depth,
+            )
             imager.depth(message)
             return imager
         if "depth" not in found:
@@ -93,10 +99,7 @@ class Survey:
         pose = None if frame == base else self._inbox.tree.find(frame, base)
         at_base = frame in ("", base, "base_link")
         if pose is None and mount and (settled or frame == base):
-            pose = np.eye(4)
-            pose[:3, 3] = mount.x, mount.y, mount.z
-            pose[:3, :3] = mount.rotation() @ (FROM_OPTICAL.T if part == "camera" else np.eye(3))
-            return pose
+            return pose_of(mount, FROM_OPTICAL if part == "camera" else np.eye(3))
         if pose is None and at_base and (settled or frame == base):
             pose = np.eye(4)
         if pose is None:

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from dejanav import Floats, Laser, Mount, Pose
-from dejanav.plugins.environments.ros.settings import LaserSettings
+from dejanav.core.arrays import Floats
+from dejanav.core.body import Laser, Mount
+from dejanav.core.geometry import Pose
 
 #: The height given to a laser that TF puts on the floor, as one stamped with the base's frame is.
 USUAL_LEVEL = 0.2
@@ -15,12 +16,14 @@ USUAL_LEVEL = 0.2
 class Scanner:
     """Copes with lasers that are upside down, turn clockwise or vary their number of beams."""
 
-    def __init__(self, scan: Any, pose: Floats, settings: LaserSettings) -> None:
+    def __init__(
+        self, scan: Any, pose: Floats, min_range: float = 0.0, max_range: float = 25.0
+    ) -> None:
         self.check(scan)
         if abs(pose[2, 2]) < 0.98:
             raise ValueError("the laser is not level")
         x, y, z = pose[:3, 3].tolist()
-        self._settings, self._position = settings, np.array([x, y])
+        self._min_range, self._position = min_range, np.array([x, y])
         self._sense = math.copysign(1, pose[2, 2])
         self._yaw = math.atan2(pose[1, 0], pose[0, 0])
         angles, spacing = self._angles(scan), abs(scan.angle_increment)
@@ -28,8 +31,8 @@ class Scanner:
             beams=min(len(angles), round(math.tau / spacing)),
             first_angle=angles.min(),
             spacing=spacing,
-            min_range=max(scan.range_min, settings.min_range),
-            max_range=min(scan.range_max, settings.max_range),
+            min_range=max(scan.range_min, min_range),
+            max_range=min(scan.range_max, max_range),
             mount=Mount(x=x, y=y, z=z if z > 0.05 else USUAL_LEVEL),
         )
 
@@ -74,8 +77,8 @@ class Scanner:
     def _readings(self, scan: Any) -> Floats:
         """As in REP 117: +inf for no return, -inf for too close, NaN for no information."""
         readings = np.array(scan.ranges, dtype=np.float64)
-        least = max(scan.range_min, self._settings.min_range, 1e-3)
-        own = np.isneginf(readings) & (self._settings.min_range > 0)
+        least = max(scan.range_min, self._min_range, 1e-3)
+        own = np.isneginf(readings) & (self._min_range > 0)
         invalid = np.isfinite(readings) & ((readings < least) | (readings > scan.range_max))
         readings[invalid | own] = np.nan
         # Some drivers report no return as exactly range_max.

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from dejanav import Floats, Pose
+from dejanav.core.arrays import Floats
+from dejanav.core.body import Mount
+from dejanav.core.geometry import Pose
 
 
 def stamp_of(message: Any) -> float:
@@ -16,13 +18,21 @@ def stamp_of(message: Any) -> float:
 
 
 def planar(pose: Any) -> Pose:
-    """A ``geometry_msgs/Pose`` seen from above."""
-    q = pose.orientation
+    """A ``geometry_msgs/Pose`` or ``Transform`` seen from above."""
+    rigid = hasattr(pose, "translation")
+    position, q = (pose.translation, pose.rotation) if rigid else (pose.position, pose.orientation)
     yaw = math.atan2(2 * (q.w * q.z + q.x * q.y), q.w**2 + q.x**2 - q.y**2 - q.z**2)
-    found = Pose(pose.position.x, pose.position.y, yaw)
-    if not np.isfinite(found).all():
+    found = Pose(position.x, position.y, yaw)
+    if not all(map(math.isfinite, found)):
         raise ValueError("its pose is not finite")
     return found
+
+
+def pose_of(mount: Mount, axes: Floats) -> Floats:
+    """A mount as TF would give it. `axes` are its forward, left and up in the sensor's frame."""
+    pose = np.eye(4)
+    pose[:3, :3], pose[:3, 3] = mount.rotation() @ axes.T, (mount.x, mount.y, mount.z)
+    return pose
 
 
 def fill(position: Any, orientation: Any, pose: Pose) -> None:
