@@ -1,6 +1,7 @@
 """Finding the pose at which a set of obstacle points fits a map."""
 
 import math
+import zlib
 from functools import cached_property
 
 import numpy as np
@@ -42,6 +43,15 @@ class Chart:
         points = np.vstack([np.empty((0, 4)), *(item.points for item in objects)])
         owners = np.repeat(np.arange(len(objects)), [len(item.points) for item in objects])
         return in_front(points, 0.25), owners
+
+    @cached_property
+    def discs(self) -> tuple[Floats, Floats, Ints]:
+        """For each object: the center and radius of a disc around it, and its categories as bits."""
+        objects = self.world.objects
+        boxes = np.array([item.box for item in objects]).reshape(-1, 2, 2)
+        bits = [sum({1 << zlib.crc32(n.encode()) % 63 for n in item.shares}) for item in objects]
+        radii = np.linalg.norm(boxes[:, 1] - boxes[:, 0], axis=1) / 2
+        return boxes.mean(axis=1), radii, np.array(bits, dtype=np.int64)
 
     @cached_property
     def _fitness(self) -> tuple[Grid, Ints]:

@@ -11,11 +11,11 @@ from dejanav.core.geometry import Pose
 from dejanav.memory.alignment import Chart, spread, turns
 from dejanav.memory.descriptors import describe
 from dejanav.memory.index import PlaceIndex
-from dejanav.memory.verification import Evidence, compare, is_hopeless
+from dejanav.memory.verification import Evidence, compare, is_hopeless, lacks_landmarks
 from dejanav.memory.warping import Warp, fit_warp
 
 #: Stored places tried per look-up, how many of the best fits are verified, and how many are kept.
-CANDIDATES, VERIFIED, KEPT = 48, 5, 3
+CANDIDATES, VERIFIED, KEPT = 48, 3, 3
 #: Further places tried for each snapshot taken at the spot.
 PER_SNAPSHOT = 3
 #: The `Evidence.weight` at which a pose is kept in mind, stays acted on, is first acted on, and
@@ -116,13 +116,15 @@ def _hypotheses(
     tried: list[tuple[int, Pose]] = []
     fits.sort(key=lambda fit: -fit[0])
     for fitness, rough, number in fits:
-        if len(tried) == VERIFIED or fitness < max(0.7 * fits[0][0], 0.2):
+        if len(tried) == VERIFIED or fitness < max(0.7 * fits[0][0], 0.35):
             break
         if any(number == other and _alike(rough, pose) for other, pose in tried):
             continue
+        chart, pose = charts[number], rough.compose(Pose(*spot.tolist()).inverse())
+        if lacks_landmarks(live, chart, pose):
+            continue
         tried.append((number, rough))
-        chart = charts[number]
-        pose = chart.refine(nearby, rough.compose(Pose(*spot).inverse()))
+        pose = chart.refine(nearby, pose)
         if len(nearby) < 0.9 * len(live.surface):
             pose = chart.refine(live.surface, pose)
         if not is_hopeless(live, chart, Warp(pose)):

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
+from dejanav.core.geometry import Pose
 from dejanav.core.objects import Instance, around
 from dejanav.core.points import covered, nearest
 from dejanav.memory.alignment import Chart
@@ -21,6 +23,8 @@ SMALL = 0.4
 #: A landmark is a mixture: with the chance `STRAY` it is moved or mistaken and says nothing, and
 #: otherwise it lies within `SPREAD` meters of its twin. `PEAK` is its likelihood ratio there.
 STRAY, SPREAD, PEAK = 0.15, 0.15, 9.0
+#: How many meters a rough pose may put an object from its twin.
+ROUGH = 0.4
 
 
 @dataclass(frozen=True)
@@ -82,6 +86,16 @@ def compare(live: Chart, stored: Chart, warp: Warp) -> Evidence:
         missing=lacking,
         landmarks=landmarks if ours and theirs else None,
     )
+
+
+def lacks_landmarks(live: Chart, stored: Chart, pose: Pose) -> bool:
+    """A quicker test still, of a rough pose: a match takes two objects that both maps show."""
+    (ours, radii, bits), (theirs, other_radii, other_bits) = live.discs, stored.discs
+    if not (len(ours) and len(theirs)):
+        return False
+    near = cdist(pose.apply(ours), theirs) < (radii + ROUGH)[:, None] + other_radii
+    twins = np.count_nonzero((near * (bits[:, None] & other_bits)).any(axis=1))
+    return bool(twins < min(len(ours) / 4, 2))
 
 
 def is_hopeless(live: Chart, stored: Chart, warp: Warp) -> bool:
