@@ -24,23 +24,26 @@ def _meters(reach: int, resolution: float, limit: float) -> Floats:
 
 @kernel
 def _distances(mask: Mask, reach: int, meters: Floats, distances: Floats) -> None:
-    # Down each column, then along each row, in whole cells; the inner loops run as SIMD.
+    # Down each column, then along all rows at once, in whole cells. The loops run as SIMD.
     rows, columns = mask.shape
-    gaps = np.full((rows + 2, columns), reach, dtype=np.int16)
+    gaps = np.full((rows + 2, columns + reach), reach, dtype=np.int16)
     for row in range(rows):
         above, here, solid = gaps[row], gaps[row + 1], mask[row]
         for column in range(columns):
-            here[column] = 0 if solid[column] else min(above[column] + 1, reach)
-    squares = np.full(columns + 2 * reach, reach * reach, dtype=np.int16)
-    least = np.empty(columns, dtype=np.int16)
-    for row in range(rows - 1, -1, -1):
-        here, below, inner = gaps[row + 1], gaps[row + 2], squares[reach:]
+            here[column] = min(np.int16(above[column] + 1), np.int16(reach * (not solid[column])))
+    for row in range(rows, 0, -1):
+        here, below = gaps[row], gaps[row + 1]
         for column in range(columns):
-            here[column] = min(here[column], below[column] + 1)
-            inner[column] = least[column] = here[column] * here[column]
-        for shift in range(2 * reach + 1):
-            line, extra = squares[shift:], np.int16((shift - reach) ** 2)
-            for column in range(columns):
-                least[column] = min(least[column], np.int16(line[column] + extra))
+            here[column] = min(here[column], np.int16(below[column] + 1))
+    squares, first = gaps.ravel(), gaps.shape[1]
+    for k in range(len(squares)):
+        squares[k] *= squares[k]
+    least = squares[first:-first].copy()
+    for shift in range(1, reach + 1):
+        left, right, extra = squares[first - shift :], squares[first + shift :], np.int16(shift**2)
+        for k in range(len(least)):
+            least[k] = min(least[k], np.int16(min(left[k], right[k]) + extra))
+    for row in range(rows):
+        line, found = distances[row], least[row * first :]
         for column in range(columns):
-            distances[row, column] = meters[np.uint16(least[column])]
+            line[column] = meters[np.uint16(found[column])]
