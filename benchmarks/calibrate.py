@@ -111,7 +111,7 @@ def things_in(frame, pose, house, files):
 
 
 def read_views(path):
-    """With each box lifted, and named after the thing that it holds. A mere part has no name."""
+    """With each box lifted, and named after the thing that it holds. Most parts get no name."""
     views, images = json.loads(path.read_text()), np.load(path.with_suffix(".npz"))["arr_0"]
     for view, (depth, numbers) in zip(views, images, strict=True):
         lifter, boxes = Lifter(depth, SMALL), []
@@ -125,6 +125,8 @@ def read_views(path):
                 thing = view["things"][on]
                 own, true = (shapely.box(*np.clip(b["corners"], 0, 1)) for b in (box, thing))
                 whole = (own & true).area > WHOLE * (own | true).area
+                # A part that the model names rightly by itself, as a sink's basin, counts too.
+                whole |= NAMES[np.argmax(box["logits"])] == thing["name"]
                 if whole and counts.max() > 0.5 * counts.sum() and thing["name"] in KINDS:
                     box["name"] = thing["name"]
                 box["furniture"] = thing["furniture"]
