@@ -142,14 +142,14 @@ def tensors(boxes):
 
 def unfitted(known):
     plain = calibration.Calibration()
-    start = [plain.slope, plain.offset, plain.penalties, np.zeros((len(known), 513))]
+    start = [plain.slope, plain.penalties, np.zeros((len(known), 513))]
     return [torch.tensor(value, dtype=torch.float32) for value in start]
 
 
 def scores(fit, known, logits, misfits, vectors):
     """As `Calibration.chances` computes them, with "nothing" last."""
-    slope, offset, penalties, rows = fit
-    sway = calibration.SWAY
+    slope, penalties, rows = fit
+    offset, sway = calibration.Calibration().offset, calibration.SWAY
     extra = rows[:, 0] + sway * (vectors @ rows[:, 1:].T / sway).tanh()
     total = (slope * logits + offset - misfits @ penalties).index_add(1, torch.tensor(known), extra)
     return torch.nn.functional.pad(total, (0, 1))
@@ -167,7 +167,7 @@ def fit_calibration(boxes, known):
         total = torch.nn.functional.cross_entropy(
             scores(fit, known, *inputs), labels, reduction="sum"
         )
-        total = total + RIDGE * (fit[3][:, 1:] ** 2).sum() + 0.5 * (fit[3][:, 0] ** 2).sum()
+        total = total + RIDGE * (fit[2][:, 1:] ** 2).sum() + 0.5 * (fit[2][:, 0] ** 2).sum()
         total = total + SLOPE_RIDGE * (fit[0] - calibration.Calibration().slope) ** 2
         total.backward()
         return total
@@ -280,7 +280,8 @@ def fit(out):
     houses = [read_views(path) for path in sorted(out.glob("views-*.json"))]
     views = [view for house in houses for view in house]
     boxes = [box for view in views for box in view["boxes"]]
-    known = sorted({NAMES.index(box["name"]) for box in boxes if box["name"]})
+    # The houses lack most small things, so those stay as the model has them, like any other name.
+    known = [k for k, kind in enumerate(KINDS.values()) if kind.length[0]]
     classify(boxes, unfitted(known), known)
     report("unfitted", views)
     cross_validate(boxes, known, [zlib.crc32(box["furniture"].encode()) % 4 for box in boxes])
@@ -292,13 +293,10 @@ def fit(out):
     print(record.model_dump(exclude={"outcomes", "phantoms"}))
     mistakes.FITTED.write_text(record.model_dump_json() + "\n")
 
-    slope, offset, penalties, rows = (
-        v.double().numpy().round(2) for v in fit_calibration(boxes, known)
-    )
+    slope, penalties, rows = (v.double().numpy().round(2) for v in fit_calibration(boxes, known))
     result = calibration.Calibration(
         fingerprint=load_detector(MODEL, "auto", "auto").fingerprint,
         slope=slope,
-        offset=offset,
         penalties=penalties.tolist(),
         rows={NAMES[k]: row for k, row in zip(known, rows.tolist(), strict=True)},
     )

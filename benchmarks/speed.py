@@ -17,6 +17,7 @@ from common import SHARED, movingai, run_parts
 
 import dejanav
 from dejanav import Agent, Body, Camera, Pose
+from dejanav.core.frontiers import pieces_of
 from dejanav.sim.loading import load_ground
 from dejanav.sim.render import Frame
 
@@ -78,8 +79,12 @@ def step(out):
 
 
 def mapping(out):
-    """Depth frames of whole explorations, into the map and on to the frontiers' cells."""
+    """Depth frames of whole explorations, into the map and on to its frontiers."""
     pipeline, times = dejanav.load_pipeline("default", {"environment.camera": BIG}), []
+
+    def frontiers_of(grid, pose):
+        grid = dejanav.explored_part(grid, pose)
+        return pieces_of(grid, dejanav.frontier_mask(grid, pipeline.body.radius))
 
     class Mapper:
         @dejanav.hookimpl
@@ -91,7 +96,7 @@ def mapping(out):
         def dejanav_step(self, situation):
             seen, pose = situation.observation, situation.pose
             first, world = timed(pipeline.mapping.update, seen, dejanav.Estimate(pose=pose), None)
-            second, _ = timed(dejanav.frontier_mask, world.grid, pipeline.body.radius)
+            second, _ = timed(frontiers_of, world.grid, pose)
             third, _ = timed(dejanav.find_frontiers, world.grid, pose, pipeline.body)
             times.append((first + second, first + third))
 
@@ -99,7 +104,7 @@ def mapping(out):
     changes = {"environment.camera": BIG, "environment.sensors": ["depth"], "perception": None}
     dejanav.run("frontier", episodes, out=out / "mapping", overrides=changes, observers=[Mapper()])
     cells, ranked = np.mean(times[1:], axis=0)
-    print(f"mapping and frontiers: {cells:.2f} ms; grouped, with the way to each, {ranked:.2f} ms")
+    print(f"mapping and frontiers: {cells:.2f} ms; with the way to each, {ranked:.2f} ms")
 
 
 def marching(out):

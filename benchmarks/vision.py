@@ -42,7 +42,8 @@ def memory(out):
 
 
 def no_memory(out):
-    measure("vision", first_houses("objectnav", HOUSES), out / "no-memory", memory="off")
+    episodes = [episode for episode in first_houses("objectnav", HOUSES) if episode.visit >= 6]
+    measure("vision", episodes, out / "no-memory", memory="off")
 
 
 def aws(out):

@@ -33,6 +33,7 @@ from .core.errors import InputError as InputError
 from .core.errors import NavigationError as NavigationError
 from .core.files import read_bytes as read_bytes
 from .core.frontiers import Frontier as Frontier
+from .core.frontiers import explored_part as explored_part
 from .core.frontiers import find_frontiers as find_frontiers
 from .core.frontiers import frontier_mask as frontier_mask
 from .core.frontiers import travel_distances as travel_distances

@@ -38,6 +38,14 @@ def frontier_mask(grid: Grid, radius: float) -> Mask:
     return np.asarray(beside & grid.free & (grid.clearance >= min(radius - 0.025, 0.45)))
 
 
+def explored_part(grid: Grid, pose: Pose, reach: float = math.inf) -> Grid:
+    """An excerpt with the robot and all that is known, as far as that lies within `reach`."""
+    corners, near = np.reshape([*grid.seen, *pose[:2]], (3, 2)), pose.square(reach)
+    left, bottom = np.maximum(corners.min(axis=0) - 0.3, near[:2]).tolist()
+    right, top = np.minimum(corners.max(axis=0) + 0.3, near[2:]).tolist()
+    return grid.excerpt((left, bottom, right, top))
+
+
 def travel_distances(grid: Grid, pose: Pose, body: Body, most: float = math.inf) -> Floats:
     """The cost in meters of driving to each cell over seen floor; inf where it is over `most`."""
     cost = travel_cost(grid, body.radius, np.array(pose[:2]), unknown_cost=2.5)
@@ -51,7 +59,7 @@ def travel_distances(grid: Grid, pose: Pose, body: Body, most: float = math.inf)
 
 def find_frontiers(grid: Grid, pose: Pose, body: Body, skip: ArrayLike = ()) -> list[Frontier]:
     """The frontiers that can be reached over seen floor, nearest first, less those at `skip`."""
-    grid = grid.covering(pose[:2], margin=0.3)
+    grid = explored_part(grid, pose)
     distances = travel_distances(grid, pose, body)
     mask = frontier_mask(grid, body.radius) & np.isfinite(distances)
     skipped = grid.cells(np.reshape(skip, (-1, 2)))
@@ -59,22 +67,28 @@ def find_frontiers(grid: Grid, pose: Pose, body: Body, skip: ArrayLike = ()) -> 
         marks = np.zeros(grid.shape, dtype=bool)
         marks[tuple(skipped.T)] = True
         mask &= distance_within(marks, grid.resolution, 0.2) >= 0.15
-    cells = np.argwhere(mask)
-    if not len(cells):
-        return []
-    edges = ndimage.label(mask, np.ones((3, 3)))[0][mask]
-    points = grid.points(cells)
-    frontiers = []
-    for edge in np.split(np.argsort(edges, kind="stable"), np.cumsum(np.bincount(edges)[1:-1])):
-        tiles = np.floor((points[edge] - points[edge].min(axis=0)) / PIECE) @ (1, 4096)
-        for tile in np.unique(tiles):
-            piece = edge[tiles == tile]
-            middle = piece[np.linalg.norm(points[piece] - points[piece].mean(0), axis=1).argmin()]
-            x, y = points[middle].tolist()
-            frontiers.append(
-                Frontier(points[piece], (x, y), float(distances[tuple(cells[middle])]))
-            )
+    frontiers = [
+        Frontier(points, (x, y), float(distances[grid.cell(x, y)]))
+        for points in pieces_of(grid, mask)
+        for x, y in [points[0].tolist()]
+    ]
     return sorted(frontiers, key=lambda frontier: frontier.distance)
+
+
+def pieces_of(grid: Grid, mask: Mask) -> list[Floats]:
+    """The points of a `frontier_mask`, edge by edge and cut to size. Each has its middle first."""
+    index = np.flatnonzero(mask)
+    if not len(index):
+        return []
+    points = grid.points(np.column_stack(np.divmod(index, mask.shape[1])))
+    edges = ndimage.label(mask, np.ones((3, 3)))[0].take(index)
+    corners = np.full((edges.max() + 1, 2), np.inf)
+    np.minimum.at(corners, edges, points)
+    tiles = np.floor((points - corners[edges]) / PIECE) @ (1, 2**16) + edges * 2.0**32
+    _, pieces, counts = np.unique(tiles, return_inverse=True, return_counts=True)
+    means = np.column_stack([np.bincount(pieces, axis) / counts for axis in points.T])
+    order = np.lexsort([np.hypot(*(points - means[pieces]).T), pieces])
+    return list(np.split(points[order], counts.cumsum()[:-1]))
 
 
 def unknown_in_view(grid: Grid, spots: ArrayLike, angles: Floats, reach: float) -> Floats:

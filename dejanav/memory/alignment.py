@@ -46,7 +46,7 @@ class Chart:
 
     @cached_property
     def discs(self) -> tuple[Floats, Floats, Ints]:
-        """For each object: the center and radius of a disc around it, and its categories as bits."""
+        """For each object: the center and radius of a disc around it; its categories as bits."""
         objects = self.world.objects
         boxes = np.array([item.box for item in objects]).reshape(-1, 2, 2)
         bits = [sum({1 << zlib.crc32(n.encode()) % 63 for n in item.shares}) for item in objects]

@@ -18,6 +18,7 @@ from dejanav import (
     Situation,
     Target,
     distance_within,
+    explored_part,
     frontier_mask,
     kernel,
     travel_distances,
@@ -117,11 +118,8 @@ class BayesianExploration(Exploration):
 
     def _candidates(self, grid: Grid, pose: Pose, horizon: float) -> tuple[Floats, Floats]:
         """In each square near a frontier, the reachable cell nearest to it; and the way there."""
-        body, extent = self.context.body, np.vstack([np.reshape(grid.seen, (2, 2)), pose[:2]])
         # The cut edge of the excerpt looks like a frontier, so it lies well past the horizon.
-        near = pose.square(horizon + NEAR_FRONTIER + 0.1)
-        low, high = extent.min(axis=0) - 0.3, extent.max(axis=0) + 0.3
-        grid = grid.excerpt((*np.maximum(low, near[:2]), *np.minimum(high, near[2:])))
+        body, grid = self.context.body, explored_part(grid, pose, horizon + NEAR_FRONTIER + 0.1)
         distances = travel_distances(grid, pose, body, horizon)
         reachable = np.isfinite(distances) & grid.free
         frontier = frontier_mask(grid, body.radius) & reachable

@@ -1,5 +1,6 @@
 """Perception from color and depth, by a Hugging Face detector."""
 
+import statistics
 from collections.abc import Set
 
 import numpy as np
@@ -32,8 +33,8 @@ from dejanav.plugins.perception.sizes import share_of
 
 #: The cosine at which an object is as likely as not to be like the one in a photo.
 PHOTO_COSINE = 0.82
-#: By how much the cosine of a name that suits an object may fall short of the best name's.
-NAME_SLACK = 0.1
+#: A name suits an object if its cosine is this far from that of a middling name to the best one's.
+SUITS = 0.7
 #: Things up to this long, in meters, are cut free of what stands around them.
 COMPACT = 1.2
 
@@ -131,7 +132,9 @@ class Detector(Perception):
         ):
             # Does the goal's name suit it about as well as any that the detector was asked for?
             *others, own = (self._texts @ stored.vector).tolist()
-            return max(by_name, float(expit((own - max(others) + NAME_SLACK) / 0.02)))
+            middling = statistics.median(others)
+            standing = (own - middling) / (max(others) - middling)
+            return max(by_name, float(expit((standing - SUITS) / 0.05)))
         return by_name
 
     def _load(self) -> OpenVocabulary | FixedClasses:
