@@ -3,16 +3,21 @@
 import numpy as np
 
 from dejanav.core.arrays import Floats, Mask
-from dejanav.core.grid import Grid
+from dejanav.core.grid import WALL_HEIGHT, Grid
 from dejanav.core.objects import Instance
 from dejanav.core.points import nearest
-from dejanav.core.sight import cast
+from dejanav.core.sight import cast, in_sight
 from dejanav.core.world import Situation, Target
 
 #: An object's own surface may look like a wall, so sight is checked to this short of it.
 SURFACE = 0.1
 #: Sight must be clear to both sides too, or the object's nearest part may be behind a door jamb.
-BEAM = np.array([-0.25, 0.0, 0.25])
+#: These are the rays' angles, and the shares of the way that they must be clear for.
+BEAM, BEAM_LENGTHS = np.array([-0.6, -0.25, 0.0, 0.25, 0.6]), np.array([0.6, 1, 1, 1, 0.6])
+#: Points of furniture that stands against a wall may seem to lie on its other side. Where it is
+#: low and deep, sight must therefore be clear to this many meters inside it.
+INSIDE = 0.2
+_AROUND = np.mgrid[-INSIDE:INSIDE:11j, -INSIDE:INSIDE:11j].reshape(2, -1).T
 #: The square meters newly mapped that may hold a shortcut; and from how many meters the floor
 #: around an object is looked at again.
 NEWS, CLOSE = 2.0, 2.0
@@ -33,10 +38,19 @@ def within_reach(
     closest = points[index[:, 0], :2]
     offset = closest[reached] - spots[reached]
     angles = np.arctan2(offset[:, 1:], offset[:, :1]) + BEAM
-    lengths = np.maximum(distances[reached, None] - SURFACE, 0)
+    lengths = np.maximum(distances[reached, None] - SURFACE, 0) * BEAM_LENGTHS
     travelled, _ = cast(grid, grid.walls, spots[reached, None], angles, lengths)
     reached[reached] = (travelled >= lengths - 1e-9).all(axis=1)
+    middle = points[:, :2].mean(axis=0)
+    if instance.bounds[1, 2] < WALL_HEIGHT / 100 and _clear_of_walls(grid, middle):
+        inward = middle - closest[reached]
+        inner = closest[reached] + inward * INSIDE / np.hypot(*inward.T).clip(min=INSIDE)[:, None]
+        reached[reached] = in_sight(grid, grid.walls, spots[reached], inner)
     return reached, closest
+
+
+def _clear_of_walls(grid: Grid, point: Floats) -> bool:
+    return not grid.sample(grid.walls, point + _AROUND).any()
 
 
 def approach_spots(grid: Grid, instance: Instance, reach: float) -> Floats:

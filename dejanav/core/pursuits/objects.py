@@ -144,7 +144,7 @@ class ObjectPursuit(Pursuit):
 
     def _is_certain(self, item: Instance) -> bool:
         # After a second look there is no more to learn, and the likelier name decides.
-        alike = 0.5 if self._doubts[item.id] else ALIKE
+        alike = 0.5 - 0.7 * self._lenience if self._doubts[item.id] else ALIKE
         witnessed = not self._fallible or sum(item.evidence.values()) >= EVIDENCE
         return witnessed and item.belief >= CERTAIN and self._likeness(item) >= alike
 
@@ -158,7 +158,7 @@ class ObjectPursuit(Pursuit):
         return self._is_certain(item) and any(
             np.hypot(found.points[:, 0], found.points[:, 1]).min(initial=np.inf) <= self._reach
             for found in self._percept.detections
-            if found.category in item.evidence
+            if found.category == item.category
         )
 
     def _still_stands(self, situation: Situation, item: Instance) -> bool:

@@ -102,5 +102,8 @@ class Instances:
         belief = min(max(expit(logit(known.belief) + weight * gain), REJECTED), MAX_BELIEF)
         evidence = {name: max(weight, 0.4) * score for name, score in new.evidence.items()}
         # A box that was called something else may hold a neighbor too, so its points are left out.
-        points = new.points if new.category in known.shares else new.points[:0]
-        return known.fused(new.replace(evidence=evidence, points=points)).replace(belief=belief)
+        # If that name wins, the same goes for the points so far.
+        fused = known.fused(new.replace(evidence=evidence)).replace(belief=belief)
+        if new.category == known.category:
+            return fused
+        return fused.replace(points=(new if fused.category == new.category else known).points)
