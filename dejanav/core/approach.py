@@ -42,6 +42,11 @@ def within_reach(
     travelled, _ = cast(grid, grid.walls, spots[reached, None], angles, lengths)
     reached[reached] = (travelled >= lengths - 1e-9).all(axis=1)
     middle = points[:, :2].mean(axis=0)
+    if len(instance.evidence) > 1:
+        # A fallible detector may have taken in some wall, so only the side that it saw will do.
+        side = np.exp(1j * points[:, 3]).mean()
+        if abs(side) > 0.5:
+            reached &= (spots - middle) @ (side.real, side.imag) > 0
     if instance.bounds[1, 2] < WALL_HEIGHT / 100 and _clear_of_walls(grid, middle):
         inward = middle - closest[reached]
         inner = closest[reached] + inward * INSIDE / np.hypot(*inward.T).clip(min=INSIDE)[:, None]

@@ -108,12 +108,17 @@ class Detector(Perception):
             return None
         lifter, detections = Lifter(depth, camera), list[Detection]()
         for box in self._model.find(color, self._categories, self.options.detail):
-            if solid := lifter.lift(box.corners):
-                chances = self._calibration.chances(self._categories, box.logits, box.vector, solid)
-                named = dict(zip(self._categories, chances.tolist(), strict=True))
-                longest = kind_of(self._categories[chances.argmax()]).length[1]
-                points = solid.within(longest) if longest <= COMPACT else solid.points
-                detections += detection_of(named, points, self._embedding(box.vector))
+            if not (solid := lifter.lift(box.corners)):
+                continue
+            chances = self._calibration.chances(self._categories, box.logits, box.vector, solid)
+            kind = kind_of(self._categories[chances.argmax()])
+            if kind.loose:
+                solid = lifter.lift(box.corners, loose=True)
+                if not solid or solid.length < 0.6 * kind.length[0]:
+                    continue
+            named = dict(zip(self._categories, chances.tolist(), strict=True))
+            points = solid.within(kind.length[1]) if kind.length[1] <= COMPACT else solid.points
+            detections += detection_of(named, points, self._embedding(box.vector))
         self._watching = shows_goal(detections, self._is_meant)
         return Percept(time=observation.time, detections=tuple(detections), miss_rate=MISS_RATE)
 

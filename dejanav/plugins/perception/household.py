@@ -19,13 +19,15 @@ class Kind(NamedTuple):
     flat: bool = False
     #: The most that its shorter side may be, unless it goes round a corner.
     width: float = 10.0
+    #: Whether it stands free, often behind a table.
+    loose: bool = False
 
 
 KINDS = {
     "bathtub": Kind("bathtub", "take a bath", (0.4, 0.9), (1.0, 2.2)),
     "bed": Kind("bed", "sleep, nap, lie down", (0.35, 1.6), (1.2, 2.5)),
     "cabinet": Kind("cabinet|cupboard", "storing things", (0.6, 2.4), (0.4, 3.0)),
-    "chair": Kind("chair|armchair", "sit on, seat", (0.6, 1.3), (0.3, 1.2)),
+    "chair": Kind("chair|armchair", "sit on, seat", (0.6, 1.3), (0.3, 1.2), loose=True),
     "coffee_table": Kind("coffee table", "low table by a sofa", (0.25, 0.6), (0.5, 1.6)),
     "counter": Kind("kitchen counter|kitchen cabinet", "prepare food", (0.8, 1.3), (0.6, 4.5)),
     "desk": Kind("desk", "work, write, study", (0.65, 1.4), (0.7, 2.2)),

@@ -62,8 +62,11 @@ class Lifter:
         self._depth = np.where(self._valid, depth[self.pixels], np.nan)
         self._points = optics.position + optics.rays[self.pixels] * self._depth[..., None]
 
-    def lift(self, box: Floats) -> Solid | None:
-        """`box` is left, top, right and bottom as shares of the image. None if depth is lacking."""
+    def lift(self, box: Floats, loose: bool = False) -> Solid | None:
+        """`box` is left, top, right and bottom as shares of the image. None if depth is lacking.
+
+        A `loose` thing joins nothing beside it, so no surface that runs out of the box is its own.
+        """
         rows, columns = self._valid.shape
         left, top, right, bottom = np.rint(box.clip(0, 1) * (columns, rows, columns, rows)).astype(
             int
@@ -82,13 +85,16 @@ class Lifter:
         wall = (np.linalg.norm(points[..., :2] - above, axis=-1) < slack) & (top >= 3)
         flat = bool(centrality[keep & ~wall].sum() < 0.15 * centrality[keep].sum())
         keep &= centrality > 0.25 if flat else ~wall
+        margin = max((right - left) // 3, 2)
+        if loose:
+            keep &= ~self._running_out(top, bottom, left - margin, right + margin)[:, left:right]
         if keep.sum() < 4:
             return None
 
         # Of what is left, the object is the connected part that fills most of the box's middle
         # and ends with the box. What stands in front of it usually goes on past the box's sides.
         inside = np.zeros(self._valid.shape, dtype=bool)
-        inside[window], margin = keep, max((right - left) // 3, 2)
+        inside[window] = keep
         sides = np.zeros_like(inside)
         sides[top:bottom, max(left - margin, 0) : right + margin] = True
         sides[window] = False
@@ -108,3 +114,11 @@ class Lifter:
         # A few points well in front of all the rest are of something else, such as a hanging lamp.
         mask &= self._depth >= np.quantile(self._depth[mask], FRONT) - GAP
         return Solid(self._points[mask], mask, flat, top < 3, left < 3 or right > columns - 3)
+
+    def _running_out(self, top: int, bottom: int, left: int, right: int) -> Mask:
+        """In some rows, the pixels whose surface goes on unbroken to either of two columns."""
+        depth = np.where(self._points[top:bottom, :, 2] > 0.06, self._depth[top:bottom], np.nan)
+        breaks = ~(np.abs(np.diff(depth, prepend=np.nan)) < 0.05 + 0.02 * depth)
+        runs = breaks.cumsum(axis=1)
+        ends = [column for column in (left, right) if 0 <= column < depth.shape[1]]
+        return np.asarray((runs[..., None] == runs[:, None, ends]).any(axis=-1))
