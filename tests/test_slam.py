@@ -5,8 +5,10 @@ import pytest
 from helpers import flat, piece, ready, simulator, wall
 
 from dejanav import Body, Laser, Move, Pose
+from dejanav.plugins.localization.matching import Fit
 from dejanav.plugins.localization.pose_graph import Edge, optimize
 from dejanav.plugins.localization.slam import Slam
+from dejanav.plugins.localization.trust import OdometryTrust
 from dejanav.sim.noise import LocobotNoise, Noise
 
 CORE = [(3, 2.5), (8, 2.5), (8, 5), (3, 5)]
@@ -107,3 +109,11 @@ def test_one_bad_match_does_not_cost_exact_odometry_its_trust():
     steps = lap(body, Noise(), ready(Slam(), body), twist)
     assert steps[2][2].pose != steps[2][1]
     assert steps[-1][2].pose == steps[-1][1]
+
+
+@pytest.mark.parametrize(("count", "error", "exact"), [(20, 0.01, 0), (99, 0.01, 1), (99, 0.03, 0)])
+def test_odometry_that_has_proved_exact_is_harder_to_shake(count, error, exact):
+    trust = OdometryTrust()
+    for _ in range(6):
+        trust.judge(Pose(), Fit(Pose(error), np.eye(3), 1.0, 100, True), count)
+    assert trust.exact == exact

@@ -310,3 +310,12 @@ def test_a_bad_import_adds_nothing(cli, store, spoil):
     Path("all.json").write_text(json.dumps(export))
     assert "all.json" in cli("memory", "import", store, "all.json", status=2)
     assert len(json.loads(cli("memory", "list", store, "--json"))) == 2
+
+
+def test_damage_is_noticed_in_a_model_that_was_read_before(store):
+    with Store(store) as opened:
+        opened.world(1)
+        with closing(sqlite3.connect(store / "memory.sqlite")) as other, other:
+            other.execute("UPDATE objects SET belief = 0.5")
+        with pytest.raises(dejanav.InputError, match="checksum"):
+            opened.world(1)

@@ -15,6 +15,7 @@ from dejanav.plugins.perception.keyframes import Keyframes
 from dejanav.plugins.perception.labels import LabelPerception
 from dejanav.plugins.perception.lifting import Lifter
 from dejanav.plugins.perception.mistakes import Mistakes
+from dejanav.plugins.perception.sizes import share_of
 
 KITCHEN = flat(piece("fridge", 5, 0.4, math.pi / 2), piece("sofa", 7.5, 3, math.pi))
 
@@ -210,3 +211,27 @@ def test_snapshots_are_stored_found_again_and_do_not_pile_up(tmp_path):
         index.refresh()
         ((model, position),) = index.nearest(shot.embedding.vector, 1)
     assert (model, position.tolist()) == (1, pytest.approx(shot.pose[:2]))
+
+
+def test_a_chair_is_told_from_the_table_before_it():
+    house = flat(piece("table", 4, 2.5), piece("chair", 4.6, 2.5, math.pi))
+    seen = simulator(house, (2.4, 2.5, 0)).observe()
+    lifter, chair = Lifter(seen.depth, Camera()), seen.labels.names.index("chair")
+    plain, loose = (lifter.lift(box_of(seen, "chair"), loose) for loose in (False, True))
+    assert (seen.labels.image[plain.mask] != chair).any()
+    assert (seen.labels.image[loose.mask] == chair).all()
+
+
+def test_a_lamp_that_hangs_before_a_fridge_is_left_out():
+    lamp = piece("box", 6.85, 2.5, bottom=1.6, size=(0.1, 0.9, 0.06))
+    seen = simulator(flat(piece("fridge", 7.6, 2.5, math.pi), lamp), (4, 2, 0.1)).observe()
+    solid = Lifter(seen.depth, Camera()).lift(box_of(seen, "fridge"))
+    assert Pose(4, 2, 0.1).apply(solid.points)[:, 0].min() > 7
+
+
+@pytest.mark.parametrize(("sides", "meant"), [((0.9, 0.7), True), ((0.9, 0.05), False)])
+def test_depth_tells_a_fridge_from_a_door(sides, meant):
+    points = np.array([[0, 0, 0, 0], [1, 0, 1, 0], [0, 1, 1, 0], [1, 1, 1, 0]]) * (*sides, 2, 0)
+    evidence = {"fridge": 2, "door": 3}
+    item = dejanav.Instance(id=1, evidence=evidence, belief=1, points=points, last_seen=0)
+    assert (share_of(item, "fridge".__eq__) > 0.6) == meant

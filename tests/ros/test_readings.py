@@ -1,5 +1,6 @@
 """Messages to observations, the guard and the node's settings. None of it needs ROS."""
 
+import io
 import math
 import sys
 import threading
@@ -10,6 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from interpreters import ROOT
+from PIL import Image
 
 from dejanav import (
     AreaGoal,
@@ -237,3 +239,15 @@ def test_the_manuals_pipeline_loads(tmp_path, page):
     text = (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8")
     (file := tmp_path / "robot.yaml").write_text(text.split("```yaml")[1].split("```")[0])
     assert load_pipeline(file).resolved["environment"]["use"] == page
+
+
+def test_a_compressed_color_image_equals_the_raw_one():
+    pixels, file = (
+        np.random.default_rng(0).integers(256, size=(96, 128, 3), dtype="u1"),
+        io.BytesIO(),
+    )
+    Image.fromarray(pixels).save(file, "PNG")
+    packed = SimpleNamespace(data=file.getvalue())
+    assert (imager().color(packed) == imager().color(image(pixels, "rgb8"))).all()
+    with pytest.raises(ValueError, match="registered"):
+        imager(height=64).color(packed)

@@ -45,7 +45,7 @@ class Dinov2(Perception):
         precision: Precision = Field("auto", description="auto is 8 bits on an x86 CPU")
         spacing: float = Field(0.7, gt=0, description="Meters or radians between described views")
         match: float = Field(
-            0.85, gt=0, lt=1, description="The cosine at which a view is taken for a goal's photo"
+            0.87, gt=0, lt=1, description="The cosine at which a view is taken for a goal's photo"
         )
 
     options: Options
