@@ -9,14 +9,9 @@ import time
 
 from common import SHARED, scratch
 
-import dejanav
-
 if __name__ == "__main__":
     with scratch() as out:
-        seconds, episodes = [], out / "first-64.jsonl"
-        dejanav.write_episodes(
-            dejanav.read_episodes(SHARED / "episodes/objectnav.jsonl")[:64], episodes
-        )
+        seconds, episodes = [], SHARED / "episodes/objectnav.jsonl"
         for workers in (1, 2):
             options = [f"--episodes={episodes}", f"--out={out}/{workers}", f"--workers={workers}"]
             began = time.perf_counter()
