@@ -67,11 +67,10 @@ def find_frontiers(grid: Grid, pose: Pose, body: Body, skip: ArrayLike = ()) -> 
         marks = np.zeros(grid.shape, dtype=bool)
         marks[tuple(skipped.T)] = True
         mask &= distance_within(marks, grid.resolution, 0.2) >= 0.15
-    frontiers = [
-        Frontier(points, (x, y), float(distances[grid.cell(x, y)]))
-        for points in pieces_of(grid, mask)
-        for x, y in [points[0].tolist()]
-    ]
+    frontiers = []
+    for points in pieces_of(grid, mask):
+        x, y = points[0].tolist()
+        frontiers.append(Frontier(points, (x, y), float(distances[grid.cell(x, y)])))
     return sorted(frontiers, key=lambda frontier: frontier.distance)
 
 

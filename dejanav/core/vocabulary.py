@@ -56,7 +56,6 @@ _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|[\W_]+")
 
 
 @lru_cache(maxsize=4096)
-@lru_cache(maxsize=4096)
 def _words(name: str) -> list[str]:
     words = [word.casefold() for word in _WORD_BREAK.split(name) if word]
     return words[1:] if len(words) > 1 and words[0] in ("the", "a", "an") else words

@@ -21,7 +21,7 @@ _index = np.uint32
 
 
 def bordered(cost: Floats) -> tuple[Floats, float, float]:
-    """A copy of a grid of costs for the kernels, which use it up; the least cost, and the sum."""
+    """A copy of a grid of costs for a kernel to use up; the least cost; a bound on their sum."""
     copy = np.full((len(cost) + 2 * BORDER, cost.shape[1] + 2 * BORDER), np.inf, np.float32)
     copy[BORDER:-BORDER, BORDER:-BORDER] = cost
     least, total = _survey(copy.ravel())

@@ -89,7 +89,7 @@ def compare(live: Chart, stored: Chart, warp: Warp) -> Evidence:
 
 
 def lacks_landmarks(live: Chart, stored: Chart, pose: Pose) -> bool:
-    """A quicker test still, of a rough pose: a match takes two objects that both maps show."""
+    """A quick test of a rough pose: a match takes two objects that both maps show."""
     (ours, radii, bits), (theirs, other_radii, other_bits) = live.discs, stored.discs
     if not (len(ours) and len(theirs)):
         return False

@@ -16,6 +16,7 @@ from dejanav.plugins.localization.scans import Scan, joined
 #: No match is trusted beyond these standard deviations, in meters and radians.
 _FLOOR = np.diag(np.array([0.004, 0.004, 0.0008]) ** 2)
 _NO_PRIOR = np.diag([1.0, 1.0, 1.0])
+_IDENTITY = np.eye(3)
 
 
 @dataclass
@@ -35,7 +36,7 @@ class Keyframe:
 
 def tempered(information: Floats) -> Floats:
     """Information, capped for the errors that all points of a scan share."""
-    return np.asarray(lapack.dgesv(_NO_PRIOR + information @ _FLOOR, information)[2])
+    return np.asarray(lapack.dgesv(_IDENTITY + information @ _FLOOR, information)[2])
 
 
 def submap(frames: Iterable[Keyframe], origin: Pose = Pose()) -> Scan:  # noqa: B008
