@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dejanav import Fit, Floats, Pose, Scan, ScanMatcher
-from dejanav.plugins.localization.motion_filter import difference, solve, tempered
+from dejanav import Floats, Pose, Scan, ScanMatcher
+from dejanav.plugins.localization.motion_filter import GATE, difference, solve, tempered
+from dejanav.plugins.localization.pose_graph import TOLERANCE, UNKNOWN
 
 #: The window spans this many standard deviations, as errors of matching have heavy tails, and at
 #: least this many meters and radians.
@@ -14,8 +15,13 @@ SIGMAS, MIN_WINDOW = 5.0, (0.3, 0.05)
 MAX_SHIFTS, CELL = 40, 0.15
 #: The number of the search's peaks that are refined and compared.
 PEAKS = 4
-#: A closure needs this many points on the reference (3 m of surface), and this share of all.
+#: A closure needs this many points on the reference (3 m of surface); a full one this share of all.
 MIN_INLIERS, MIN_SHARE = 50, 0.3
+#: Of the points within this many meters of the reference, a partial closure puts this share on it.
+#: In the public laser logs, true matches have 0.85 to 1.
+OVERLAP_MARGIN, MIN_AGREEMENT = 0.6, 0.8
+#: The error of such a closure, in meters, before `INFLATION`.
+WALL_SIGMA = 0.025
 #: Poses within this many meters are the same one. No other may score this share of the best.
 SAME_POSE, MAX_RIVAL = 0.35, 0.8
 #: A closure's covariance is this many times that of a match, as submaps are not quite rigid.
@@ -51,24 +57,39 @@ def window(covariances: Floats) -> tuple[Floats, Floats]:
 def find_closure(
     query: Scan, reference: ScanMatcher, guess: Pose, covariance: Floats
 ) -> Closure | None:
-    """The query's pose in the reference, if it clearly fits in one place and in no other."""
+    """The query's pose in the reference, as far as the match is clear.
+
+    Walls fit in many places along themselves. If the two share little else, the closure is
+    partial: it gives only the position across those walls. Their direction, seen from afar,
+    was off by 0.02 rad in the public laser logs.
+    """
     meters, radians = map(float, window(covariance))
     cell = max(CELL, meters / MAX_SHIFTS)
     peaks = reference.candidates(query, guess, meters, radians, PEAKS, cell)
     starts = [pose for score, pose in peaks if score > MAX_RIVAL**2 * peaks[0][0]]
     fits = [reference.align(query, start, start, NO_PRIOR) for start in starts]
     best = max(fits, key=lambda fit: fit.score, default=None)
-    if best is None or best.share < MIN_SHARE:
+    if best is None or best.inliers < MIN_INLIERS:
         return None
-    rivals = [fit.score for fit in fits if fit.pose.distance(best.pose) > SAME_POSE]
-    unique = max(rivals, default=0) < MAX_RIVAL * best.score
-    return closure_of(best, guess, covariance) if unique else None
+    rivals = [fit.pose for fit in fits if fit.score >= MAX_RIVAL * best.score]
+    unique = all(best.pose.distance(pose) < SAME_POSE for pose in rivals)
+    if unique and best.constrained and best.share >= MIN_SHARE:
+        return closure_of(best.pose, best.information, guess, covariance)
+    # How far a change of the pose moves the shared walls across themselves, on average.
+    across = np.append(np.linalg.eigh(best.information[:2, :2])[1][:, 1], 0)
+    jacobian = best.information @ across / (across @ best.information @ across)
+    offsets = np.array([difference(pose, guess) for pose in (best.pose, *rivals)]) @ jacobian
+    overlap = np.count_nonzero(reference.nearest(query.moved(best.pose), OVERLAP_MARGIN) >= 0)
+    if best.inliers < MIN_AGREEMENT * overlap or np.ptp(offsets) > SAME_POSE:
+        return None
+    pose = Pose(*(guess + offsets[0] * across).tolist())
+    return closure_of(pose, np.outer(jacobian, jacobian) / WALL_SIGMA**2, guess, covariance, GATE)
 
 
-def closure_of(fit: Fit, guess: Pose, covariance: Floats) -> Closure | None:
-    """The closure that a fit makes, if it fixes the pose, and at a plausible distance."""
-    if not fit.constrained or fit.inliers < MIN_INLIERS:
-        return None
-    noise, error = INFLATION * solve(tempered(fit.information)), difference(fit.pose, guess)
-    plausible = error @ solve(covariance + noise, error) < (2 * SIGMAS) ** 2
-    return Closure(guess, fit.pose, noise) if plausible else None
+def closure_of(
+    pose: Pose, information: Floats, guess: Pose, covariance: Floats, gate: float = TOLERANCE
+) -> Closure | None:
+    """The closure that a match makes, unless its χ² from the guess exceeds `gate`."""
+    noise = solve(tempered(information) / INFLATION + np.eye(3) / UNKNOWN)
+    error = difference(pose, guess)
+    return Closure(guess, pose, noise) if error @ solve(covariance + noise, error) < gate else None

@@ -32,6 +32,8 @@ BIAS_SPAN = 3.0
 FAILURE = np.diag(np.array([0.2, 0.2, 0.15]) ** 2)
 #: The errors that all points of a scan share. No match is taken to be better than this.
 MATCH_FLOOR = np.diag(np.array([0.003, 0.003, 0.0008]) ** 2)
+#: A match agrees with its prediction up to this χ², which 3 degrees of freedom pass once in 300.
+GATE = 14.0
 
 _IDENTITY = np.eye(3)
 _LEVEL_PRIOR = -0.5 * (np.log(LEVELS / USUAL_LEVEL) / LEVEL_SPREAD) ** 2

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import dijkstra
 from scipy.sparse.linalg import splu
 
 from dejanav import Floats, Ints, Pose, kernel
@@ -18,7 +17,7 @@ TOLERANCE, MIN_WEIGHT = 100.0, 0.02
 #: The covariance that a meter of any path adds. It stands for the errors that matches do not show,
 #: such as those of a sensor's calibration, and is about what the worst public laser logs need.
 DRIFT = np.diag(np.array([0.005, 0.005, 0.003]) ** 2)
-#: The variance of position, in square meters, of an edge that measures only the heading.
+#: The variance of position, in square meters, along a direction that an edge leaves open.
 UNKNOWN = 1e4
 #: An error of heading is compared with one of position at this many meters: a room's width.
 LEVER = 3.0
@@ -81,15 +80,11 @@ class PoseGraph:
 
     def relation(self, node: int) -> Relation:
         """How surely the others are placed relative to a node, by the surest path (Olson, 2009)."""
-        usable = ~self.edges["pending"] & (self.edges["covariance"][:, 0, 0] < UNKNOWN)
-        size, edges = len(self.poses), self.edges[usable]
-        ends, (x, y, _) = edges["ends"], edges["motion"].T
-        covariances = edges["covariance"] + np.hypot(x, y)[:, None, None] * DRIFT
-        lengths = sparse.csr_array((spread(covariances) ** 2, tuple(ends.T)), (size, size))
-        distances, parents = dijkstra(lengths, False, node, return_predecessors=True)
+        size, edges = len(self.poses), self.edges[~self.edges["pending"]]
+        x, y, _ = edges["motion"].T
+        noises = edges["covariance"] + np.hypot(x, y)[:, None, None] * DRIFT
         relation = Relation(np.zeros((size, 3, 3)), np.zeros(size, dtype=np.int64))
-        order = distances.argsort(kind="stable")
-        _propagate(self.poses, ends.copy(), covariances, order, parents, *relation)
+        _propagate(self.poses, edges["ends"].copy(), noises, spread(noises) ** 2, node, *relation)
         return relation
 
     def optimize(self) -> Generator[None, None, None]:
@@ -145,27 +140,30 @@ def _propagate(
     poses: Floats,
     ends: Ints,
     noises: Floats,
-    order: Ints,
-    parents: Ints,
+    costs: Floats,
+    root: int,
     covariances: Floats,
     hops: Ints,
 ) -> None:
-    # Each edge of the tree adds its covariance, as felt at the root, to all nodes beyond it.
-    root = order[0]
-    for edge in range(len(ends)):
-        start, end = ends[edge, 0], ends[edge, 1]
-        node = end if parents[end] == start else start if parents[start] == end else -1
-        if node >= 0:
-            cos, sin = math.cos(poses[start, 2]), math.sin(poses[start, 2])
+    # Bellman-Ford, in sweeps back and forth, as the edges are in the order of the way. Each edge
+    # adds its covariance, as felt at the root, to that of the node before it.
+    totals, changed = np.full(len(poses), np.inf), True
+    totals[root] = 0
+    while changed:
+        changed = False
+        for turn in range(-2 * len(ends), 2 * len(ends)):
+            edge, side = divmod(max(turn, -1 - turn), 2)
+            near, far = ends[edge, side], ends[edge, 1 - side]
+            if totals[near] + costs[edge] >= totals[far]:
+                continue
+            totals[far], hops[far], changed = totals[near] + costs[edge], hops[near] + 1, True
+            yaw, end = poses[ends[edge, 0], 2], ends[edge, 1]
             dx, dy = poses[root, 0] - poses[end, 0], poses[root, 1] - poses[end, 1]
+            cos, sin = math.cos(yaw), math.sin(yaw)
             lever = (cos, -sin, -dy), (sin, cos, dx), (0.0, 0.0, 1.0)
             for a in range(3):
                 for b in range(3):
-                    covariances[node, a, b] = 0
+                    total = covariances[near, a, b]
                     for i in range(9):
-                        term = lever[a][i // 3] * noises[edge, i // 3, i % 3] * lever[b][i % 3]
-                        covariances[node, a, b] += term
-    for node in order[1:]:
-        hops[node] = hops[parents[node]] + 1
-        for i in range(9):
-            covariances[node, i // 3, i % 3] += covariances[parents[node], i // 3, i % 3]
+                        total += lever[a][i // 3] * noises[edge, i // 3, i % 3] * lever[b][i % 3]
+                    covariances[far, a, b] = total

@@ -8,6 +8,7 @@ import numpy as np
 from dejanav import Floats, Ints, Mask, Pose, Scan, ScanMatcher
 from dejanav.plugins.localization.free_space import FreeSpace
 from dejanav.plugins.localization.loop_closure import (
+    MIN_INLIERS,
     NO_PRIOR,
     Closure,
     closure_of,
@@ -96,7 +97,8 @@ class SubmapGraph:
         graph, covariances = self.graph, self.relation.covariances
         guess, distant = graph.pose(self.node), ~_local(self.relation)
         distant[self._recent] = False
-        within = self._distances(guess) < OVERLAP + window(covariances)[0]
+        sight = np.where(spread(covariances) < LINK_SPREAD, OVERLAP, LINK_RANGE)
+        within = self._distances(guess) < sight + window(covariances)[0]
         if not len(candidates := self._nearest(self.node, distant & within)):
             return
         target = int(candidates[0])
@@ -104,8 +106,7 @@ class SubmapGraph:
         reach = OVERLAP + float(window(covariance)[0])
         # Only submaps that are surer of the target than this node is make one rigid piece with it.
         rigid = spread(relation.covariances) < spread(covariance) / 2
-        around = self._distances(guess) < 2 * OVERLAP + reach
-        nodes = self._nearest(target, distant & around & (rigid | _local(relation)))
+        nodes = self._nearest(target, distant & (rigid | _local(relation)))
         nodes = nodes[: math.ceil(LOCAL * reach / OVERLAP)]
         pieces = [self.submaps[k].moved(graph.pose(k)) for k in nodes]
         reference = ScanMatcher(Scan.joined(pieces))
@@ -137,10 +138,9 @@ class SubmapGraph:
 
         other = max(nodes[:: len(nodes) // LINK_TRIES + 1].tolist(), key=overlap)
         reference = ScanMatcher(self.submaps[other].moved(graph.pose(other)))
-        closure = closure_of(
-            reference.align(own, guess, guess, NO_PRIOR), guess, covariances[other]
-        )
-        if closure:
+        fit = reference.align(own, guess, guess, NO_PRIOR)
+        closure = closure_of(fit.pose, fit.information, guess, covariances[other])
+        if closure and fit.constrained and fit.inliers >= MIN_INLIERS:
             self._connect(other, closure)
 
     def _connect(self, start: int, closure: Closure) -> None:

@@ -11,6 +11,7 @@ from dejanav.plugins.localization.free_space import FreeSpace
 from dejanav.plugins.localization.kidnap_detection import PEOPLE, KidnapDetector, log_ratio
 from dejanav.plugins.localization.motion_filter import (
     FAILURE,
+    GATE,
     MATCH_FLOOR,
     MotionFilter,
     difference,
@@ -19,8 +20,6 @@ from dejanav.plugins.localization.motion_filter import (
 )
 from dejanav.plugins.localization.submaps import EMPTY, fused
 
-#: A match agrees with odometry up to this χ², which three degrees of freedom pass once in 300.
-GATE = 14.0
 #: To overrule odometry, a pose must fit this many more points, which is more than a person shows,
 #: and this share more.
 OVERRULE_POINTS, OVERRULE_SHARE = 6.0, 0.1
