@@ -57,6 +57,7 @@ from .core.sensors.color import color_coordinates as color_coordinates
 from .core.sensors.color import registered_color as registered_color
 from .core.sensors.deskew import deskew as deskew
 from .core.sensors.flying_pixels import on_surfaces as on_surfaces
+from .core.sensors.projection import MIN_DEPTH as MIN_DEPTH
 from .core.sensors.projection import projection as projection
 from .core.sensors.visibility import GONE as GONE
 from .core.sensors.visibility import REJECTED as REJECTED

@@ -109,7 +109,8 @@ class Pipeline:
         self.navigation: kinds.Navigation | None = self._stage("navigation")
         self.end_to_end: kinds.EndToEnd | None = self._stage("end_to_end")
         modular = (self.policy, self.exploration, self.navigation)
-        if any(modular) if self.end_to_end else not all(modular):
+        senses_only = layout.policy is not None and not any(modular)
+        if any(modular) if self.end_to_end else not (all(modular) or senses_only):
             raise document.error(
                 (),
                 "give either 'exploration' and 'navigation', or 'end_to_end' (or use 'extends'); "

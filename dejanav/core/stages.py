@@ -140,7 +140,8 @@ class Stages:
         """The answer of the policy, or of the end-to-end plugin that stands in for it."""
         if policy := self._pipeline.policy:
             return self.call(policy.choose, Target | Action | Passage | Ride, situation)
-        assert self._pipeline.end_to_end is not None
+        if self._pipeline.end_to_end is None:
+            raise InputError(f"the pipeline '{self._pipeline.name}' only senses, and takes no step")
         return self.call(self._pipeline.end_to_end.act, Action, situation)
 
     def drive(self, situation: Situation, target: Target) -> Motion | None:

@@ -3,7 +3,7 @@ import json
 import jsonschema
 import pytest
 
-from dejanav import InputError, Vocabulary, load_pipeline
+from dejanav import Agent, ExploreGoal, InputError, Observation, Pose, Vocabulary, load_pipeline
 from dejanav.core.config.documents import parse_yaml
 from dejanav.core.config.loader import shipped_names
 
@@ -144,3 +144,11 @@ def test_the_vocabulary():
     assert list(map(words, spellings)) == ["sofa"] * 3 + ["fridge", "tv", "tv_stand", "kitchen"]
     assert words("EspressoMaker") == "coffee_machine"
     assert words.same("teddybear", "TeddyBear")
+
+
+def test_a_pipeline_may_only_sense():
+    agent = Agent(load_pipeline("replay"), ExploreGoal())
+    seen = Observation(time=0, odometry=Pose())
+    assert agent.sense(seen).pose == Pose()
+    with pytest.raises(InputError, match="'replay' only senses"):
+        agent.step(seen)

@@ -9,6 +9,7 @@ from dejanav.core.geometry.poses import Box, Pose
 from dejanav.core.types.arrays import Floats, Mask
 from dejanav.core.types.body import Camera
 
+#: A depth of at most this many meters is no measurement: drivers write 0 for one that failed.
 MIN_DEPTH = 0.02
 
 

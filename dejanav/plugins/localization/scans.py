@@ -7,6 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from dejanav import (
+    MIN_DEPTH,
     Camera,
     Complex,
     Floats,
@@ -120,7 +121,7 @@ def _stixels(
             x = y = z = distance = 0.0
             if row < rows:
                 depth = depths[pixels[column, row]]
-                if pixels[column, row] < 0 or not 0.02 < depth <= max_depth:
+                if pixels[column, row] < 0 or not MIN_DEPTH < depth <= max_depth:
                     continue
                 x, y = rays[column, row, 0] * depth, rays[column, row, 1] * depth
                 z, distance = height + rays[column, row, 2] * depth, math.sqrt(x * x + y * y)
