@@ -147,7 +147,7 @@ def test_the_vocabulary():
 
 
 def test_a_pipeline_may_only_sense():
-    agent = Agent(load_pipeline("replay"), ExploreGoal())
+    agent = Agent(load_pipeline("replay", ["memory=none"]), ExploreGoal())
     seen = Observation(time=0, odometry=Pose())
     assert agent.sense(seen).pose == Pose()
     with pytest.raises(InputError, match="'replay' only senses"):
