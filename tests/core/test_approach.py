@@ -50,7 +50,7 @@ def test_a_target_stands_until_the_object_or_the_map_changes():
     def update(grid, item):
         seen = Observation(time=next(clock), odometry=Pose())
         situation = Situation(observation=seen, pose=Pose(9, 1), world=World(grid=grid))
-        return approach.update(situation, [(item, 1.0)])
+        return approach.update(situation, [item], lambda item: 1.0)
 
     item = thing(0.6, {"bed": 9}, poking=False)
     target = update(ROOMS, item)

@@ -54,13 +54,14 @@ def test_a_corridor_is_open_if_all_its_rays_get_through():
 
 
 def test_of_very_many_objects_the_nearest_are_approached_and_kept_to():
-    aims = [(chair(k, 3.0 * k, 0), 0.5) for k in range(2 * MAX_AIMS)]
+    aims = [chair(k, 3.0 * k, 0) for k in range(2 * MAX_AIMS)]
     approach, world = Approach(), World(grid=Grid.unknown(0.05))
 
     def target_at(x):
         seen = Observation(time=0, odometry=Pose())
-        return approach.update(Situation(observation=seen, pose=Pose(x), world=world), aims)
+        situation = Situation(observation=seen, pose=Pose(x), world=world)
+        return approach.update(situation, aims, lambda item: 0.5)
 
     first = target_at(1000)
-    assert approach.ids == list(range(MAX_AIMS, 2 * MAX_AIMS))
+    assert sorted(item.id for item in approach.aims) == list(range(MAX_AIMS, 2 * MAX_AIMS))
     assert target_at(0) is first

@@ -74,19 +74,6 @@ def targets(stages, situation, failure):
     return chosen, choice
 
 
-def test_misses_count_by_the_detectors_error_rate_until_the_next_detection():
-    def posterior(error_rate, misses, last_seen=0.0):
-        candidates = Candidates(lambda item: 1.0, PolicyOptions())
-        candidates.error_rate = error_rate
-        for _ in range(misses):
-            candidates.missed(oven(), time=1.0, visibility=0.99)
-        return candidates.posterior(oven(last_seen=last_seen))
-
-    assert posterior(0, 2) < 0.05 < 0.9 < posterior(0.6, 2) < posterior(0.6, 0)
-    assert posterior(0.0001, 1) == pytest.approx(posterior(0, 1), abs=0.01)
-    assert posterior(0, 2, last_seen=2.0) == posterior(0, 0)
-
-
 @pytest.mark.parametrize(("error_rate", "certain"), [(0.0, True), (0.6, False)])
 def test_one_faint_view_by_a_poor_detector_is_not_worth_a_stop(error_rate, certain):
     candidates = Candidates(lambda item: 1.0, PolicyOptions())
@@ -100,8 +87,9 @@ def test_a_doubtful_object_that_cannot_be_reached_leaves_the_goal_not_found():
 
 
 def test_a_remembered_object_that_is_not_there_is_approached_checked_and_rejected():
-    stages, gone, states = stages_for(OVEN), oven(last_seen=-1.0), []
+    stages, states = stages_for(OVEN), []
     for time, x in enumerate([0.5, 2.2, 2.2, 1.3, 1.3]):
+        gone = oven(0.995 if time < 4 else 0.1, last_seen=-1.0)  # The mapper counts the clear miss.
         choice = stages.choose(at(x, time, room(door=True), gone))
         states.append(stages.context.layers["policy"].text)
         if time in (1, 3):
@@ -116,18 +104,18 @@ def test_it_does_not_stop_at_what_is_only_remembered_if_no_second_look_is_possib
     occupied[:25] = occupied[55:] = True
     grid = Grid.from_masks(~occupied, occupied, 0.05)
     _, stop = targets(stages_for(OVEN), at(2.3, 0, grid, oven(last_seen=-1.0)), Failure.STUCK)
-    assert stop is Stop.NOT_FOUND
+    assert stop is Stop.UNREACHABLE
 
 
-def test_arriving_at_any_approach_pose_counts_as_within_reach():
-    occupied = room().occupied.copy()
-    occupied[47:60, 58:70] = True  # A tall cupboard beside the oven.
-    grid, stages = Grid.from_masks(~occupied, occupied, 0.05), stages_for(OVEN)
-    target = stages.choose(at(0.5, 0, grid, oven()))
-    for x, y in target.points[target.points[:, 1] > 2.3] + (0.02, 0.025):
-        stages.change_goal(OVEN)
-        stages.choose(at(x, 0, grid, oven()).model_copy(update={"pose": Pose(x, y)}))
-        assert stages.context.layers["policy"].text == "confirm"
+def test_it_goes_closer_if_navigation_arrives_out_of_reach():
+    stages, situation = stages_for(OVEN), at(0.5, 0, room(), oven())
+    first = stages.choose(situation)
+    stages.finished(first, None)
+    gaps = [
+        max(oven().distance(Pose(*point)) for point in target.points)
+        for target in (first, stages.choose(situation))
+    ]
+    assert gaps[1] < 0.8 < 0.9 < gaps[0] < 1
 
 
 def test_it_waits_for_a_slow_detector_before_it_decides():

@@ -1,8 +1,11 @@
-"""A navigation target from which any of several objects is within reach."""
+"""Navigation targets from which an object is within reach, or in full view."""
+
+from collections.abc import Callable
 
 import numpy as np
 
-from dejanav import Floats, Instance, Pose, Situation, Target, approach_poses
+import dejanav
+from dejanav import Body, Floats, Instance, Pose, Situation, Target, approach_poses
 
 #: Seconds between checks of the target. Each new target costs a new global plan.
 CHECK_INTERVAL = 6.0
@@ -22,38 +25,48 @@ class Approach:
 
     def __init__(self) -> None:
         self.target: Target | None = None
-        #: The ids of the objects, and the time at which the target was last checked.
-        self.ids: list[int] = []
-        self.checked_at = 0.0
-        #: By id: an object's points and the reach when its poses were found, and those poses.
-        self._poses: dict[int, tuple[Floats, float, Floats]] = {}
-        self._known_area = 0.0
-        #: Where the robot last had no target. The nearest objects are those nearest to that.
-        self._start = Pose()
+        self.aims: list[Instance] = []
+        #: By id: an object's points when its approach poses were found, and those poses.
+        self._poses: dict[int, tuple[Floats, Floats]] = {}
+        #: When the target was last checked; and where, and on how large a map, it was set.
+        self.checked_at, self._start, self._known_area = 0.0, Pose(), 0.0
 
-    def update(self, situation: Situation, aims: list[tuple[Instance, float]]) -> Target | None:
-        """The target for some objects, each with its reach; None if there are none."""
+    def update(
+        self, situation: Situation, aims: list[Instance], reach: Callable[[Instance], float]
+    ) -> Target | None:
+        """The target for some objects; None if there are none."""
+        now, grid = situation.observation.time, situation.world.static.grid
         self._start = self._start if self.target else situation.pose
-        if len(aims) > MAX_AIMS:
-            limit = sorted(item.distance(self._start) for item, _ in aims)[MAX_AIMS - 1]
-            aims = [(item, reach) for item, reach in aims if item.distance(self._start) <= limit]
-        now, ids = situation.observation.time, [item.id for item, _ in aims]
-        if ids != self.ids or not ids:
-            self.ids, self.target = ids, None
-        if not ids or (self.target and now < self.checked_at + CHECK_INTERVAL):
+        aims = sorted(aims, key=lambda item: item.distance(self._start))[:MAX_AIMS]
+        if {item.id for item in aims} != {item.id for item in self.aims}:
+            self.target = None
+        self.aims = aims
+        if not aims or (self.target and now < self.checked_at + CHECK_INTERVAL):
             return self.target
-        grid, self.checked_at = situation.world.static.grid, now
-        tolerance = CELL_TOLERANCE * grid.resolution
+        self.checked_at, tolerance = now, CELL_TOLERANCE * grid.resolution
         changed = self.target is None or grid.known_area > self._known_area + MIN_NEW_AREA
-        for item, reach in aims:
-            points, old_reach, poses = self._poses.get(item.id, (None, 0.0, np.empty((0, 2))))
-            near = item.distance(situation.pose) < reach + NEAR
-            if near or self.target is None or points is not item.points or reach != old_reach:
-                fresh = approach_poses(grid, item, reach - tolerance)
-                self._poses[item.id] = item.points, reach, fresh
+        for item in aims:
+            points, poses = self._poses.get(item.id, (None, np.empty((0, 2))))
+            near = item.distance(situation.pose) < reach(item) + NEAR
+            if near or self.target is None or points is not item.points:
+                fresh = approach_poses(grid, item, reach(item) - tolerance)
+                self._poses[item.id] = item.points, fresh
                 changed = changed or not np.array_equal(fresh, poses)
         if changed:
-            everywhere = np.vstack([self._poses[number][2] for number in ids])
+            everywhere = np.vstack([self._poses[item.id][1] for item in aims])
             self.target = Target(points=everywhere, tolerance=tolerance)
             self._known_area = grid.known_area
         return self.target
+
+
+def viewing_target(
+    situation: Situation, item: Instance, distances: tuple[float, float], body: Body
+) -> Target | None:
+    """Seen floor between two distances from an object, if there is any within a short drive."""
+    (near, far), pose = distances, situation.pose
+    grid = dejanav.explored_part(situation.world.static.grid, pose, 2 * far + 1)
+    spots, (x, y, _) = approach_poses(grid, item, far), item.position.tolist()
+    spots = spots[~dejanav.within_reach(grid, item, spots, near)[0]]
+    drives = dejanav.travel_distances(grid, pose, body, most=2 * far)
+    spots = spots[grid.sample(drives, spots, outside=np.inf) <= 2 * far]
+    return Target(points=spots, face=(x, y)) if len(spots) else None

@@ -1,9 +1,9 @@
 """The probability that a mapped object is the goal, and which objects are worth a visit."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
-from dejanav import Instance, Pose
+from dejanav import Instance, Situation, World
 from dejanav.plugins.policy.options import PolicyOptions
 
 #: Confirmations that may fail before a doubtful object is rejected. A likely one gets one more.
@@ -20,68 +20,54 @@ class Candidates:
 
     def __init__(self, likeness: Callable[[Instance], float], options: PolicyOptions) -> None:
         self._likeness, self._options = likeness, options
-        #: The detector's false negative rate.
-        self.error_rate = 0.0
-        #: How much of a long search has passed. From 1 on, the thresholds are at their lowest.
-        self.effort = 0.0
-        #: By id: failed confirmations; and the last miss's time, with the likelihood of all misses.
+        #: The detector's false negative rate, and how much of a long search has passed.
+        self.error_rate = self.effort = 0.0
+        #: By id: failed confirmations, and when an object that had no way to it is tried again.
         self.attempts: Counter[int] = Counter()
-        self._misses: dict[int, tuple[float, float]] = {}
-        self._likenesses: dict[int, tuple[Instance, float]] = {}
-        #: By their identity, objects that are nothing like the goal. A building has thousands.
-        self._unlike: dict[int, Instance] = {}
+        self.deferred: dict[int, float] = {}
+        #: By their identity, the map's objects with their likeness. A building has thousands.
+        self._known: dict[int, tuple[Instance, float]] = {}
 
     def posterior(self, item: Instance) -> float:
-        """P(it exists) × P(it is of the goal's class), updated by the looks that missed it.
+        """P(it exists) × P(it is of the goal's class). The mapper's belief counts the misses.
 
         The class has a Dirichlet prior for "something else" that grows with the error rate. One
         view by a poor detector therefore says little, and one by a perfect detector says all.
         """
-        cached = self._likenesses.get(item.id)
-        if cached is None or cached[0] is not item:
-            cached = self._likenesses[item.id] = item, self._likeness(item)
-        if not cached[1]:
-            self._unlike[id(item)] = item
-            return 0.0
+        _, likeness = self._known.get(id(item)) or (item, self._likeness(item))
         views = max(sum(item.evidence.values()), 1e-9)
-        prior = item.belief * cached[1] * views / (views + PRIOR_VIEWS * self.error_rate)
-        missed = self._likelihood_of_misses(item)
-        return prior * missed / max(prior * missed + 1 - prior, 1e-9)
-
-    def missed(self, item: Instance, time: float, visibility: float) -> None:
-        """A look did not find the object. If there, it was in view with this probability."""
-        likelihood = 1 - visibility * (1 - self.error_rate)
-        self._misses[item.id] = time, self._likelihood_of_misses(item) * likelihood
+        return item.belief * likeness * views / (views + PRIOR_VIEWS * self.error_rate)
 
     def certain(self, item: Instance) -> bool:
         """Whether the object is likely enough to stop at."""
         relaxed = 1 - self._options.relaxation * min(self.effort, 1)
         return self.posterior(item) >= relaxed * self._options.stop_probability
 
-    def among(self, objects: Sequence[Instance]) -> list[Instance]:
+    def among(self, world: World) -> list[Instance]:
         """The objects that may be the goal, and have not been rejected."""
-        if len(self._unlike) > 2 * len(objects):  # Most have been replaced by newer ones.
-            self._unlike.clear()
-        least, unlike = self._visit_threshold(0), self._unlike
+        known = self._known
+        self._known = {id(o): known.get(id(o)) or (o, self._likeness(o)) for o in world.objects}
         return [
             item
-            for item in objects
-            if id(item) not in unlike
-            and self.posterior(item) >= least
+            for item, likeness in self._known.values()
+            if likeness
+            and self.posterior(item) >= self._threshold(0)
             and self.attempts[item.id] < ATTEMPTS + self.certain(item)
         ]
 
-    def worth_visiting(self, item: Instance, pose: Pose) -> bool:
-        """Whether the object is likely enough to repay the way there."""
-        return self.posterior(item) >= self._visit_threshold(item.distance(pose))
+    def best(self, items: list[Instance], now: Situation, begun: list[Instance]) -> list[Instance]:
+        """Those to visit: the certain ones, or else those that repay the way or are under way."""
+        due = [item for item in items if self.deferred.get(item.id, 0) <= now.observation.time]
+        ways = {item.id: item.distance(now.pose) for item in due} | {o.id: 0.0 for o in begun}
+        sure = list(filter(self.certain, due))
+        return sure or [o for o in due if self.posterior(o) >= self._threshold(ways[o.id])]
 
-    def _likelihood_of_misses(self, item: Instance) -> float:
-        """Only those since its last detection count; the mapper's belief has the earlier ones."""
-        time, likelihood = self._misses.get(item.id, (0.0, 1.0))
-        return likelihood if time > item.last_seen else 1.0
+    def defer(self, items: list[Instance], time: float) -> None:
+        """No way to them was found at this time."""
+        self.deferred |= {item.id: time + self._options.retry_after for item in items}
 
-    def _visit_threshold(self, distance: float) -> float:
-        """It falls as the search goes on, because ever less is left where the goal could be."""
+    def _threshold(self, distance: float) -> float:
+        """For a visit. It falls as the search goes on, because ever less is left to search."""
         near, far = self._options.visit_probability, self._options.stop_probability
         at_first = min(near + (far - near) * distance / self._options.visit_range, far)
         return at_first - max(at_first - NEGLIGIBLE, 0) * min(self.effort, 1)

@@ -30,8 +30,8 @@ class Trust(IntEnum):
 
     #: Only what this visit has seen, so that a stale wall can hide nothing.
     NOTHING = 0
-    #: Remembered floor is searched again, and remembered obstacles keep the search on course.
-    OBSTACLES = 1
+    #: Remembered walls keep the search on course. Floor and furniture are searched again.
+    WALLS = 1
     #: Only what no visit has seen is left to explore.
     ALL = 2
 
@@ -57,7 +57,7 @@ class Search:
         """Where to explore; None if nothing is left on any view."""
         goal, same = self._context.goal, self._context.vocabulary.same
         if isinstance(goal, ObjectGoal) and any(same(goal.category, n) for n in situation.vanished):
-            self.trust = min(self.trust, Trust.OBSTACLES)  # It may have been moved anywhere.
+            self.trust = min(self.trust, Trust.WALLS)  # It may have been moved anywhere.
         self._target = self._former.choose(situation) or self._explore(situation)
         return self._target
 
@@ -80,7 +80,7 @@ class Search:
 
     def _only_scraps_are_new(self, now: Situation, world: World, target: Target | None) -> bool:
         """Whether a survey would cross a known building for corners. One pass sees to those."""
-        extra_pass = self._surveying and now.live and self.trust is not Trust.OBSTACLES
+        extra_pass = self._surveying and now.live and self.trust is not Trust.WALLS
         if not extra_pass or target is self._target:
             return False
         grid, body = explored_part(world.grid, now.pose), self._context.body
@@ -119,10 +119,10 @@ class Search:
             return situation.world
         if self.trust is Trust.NOTHING:
             return situation.world.replace(grid=live.grid)
-        obstacles = Grid(
-            evidence=np.maximum(known.evidence, 0),
+        walls = Grid(
+            evidence=known.evidence * known.walls,
             height=known.height,
             origin=known.origin,
             resolution=known.resolution,
         )
-        return situation.world.replace(grid=live.grid.over(obstacles))
+        return situation.world.replace(grid=live.grid.over(walls))
