@@ -1,17 +1,18 @@
 """The claims of the navigability and C-BET papers, tested by training every arm with several seeds.
 
-[SCALE=1] [SEEDS=3] [PRETRAIN=1] python benchmarks/claims.py OUT [navigability] [curiosity]
+[SCALE=1] [SEEDS=4] python benchmarks/claims.py OUT [navigability] [curiosity]
 
-SCALE is that of `dejanav train`. With PRETRAIN=0, every seed builds on the shipped encoders and
-explorer, and navigability meets only its control. The same command resumes.
-
-All arms are tried on the same goals, in houses that none trained in, with noisy actuation and the
-true direction to the goal, so that localization plays no part.
+SCALE multiplies the length of every training. Each seed has its own pre-training, and its arms
+share their initial weights and houses. A finished seed is kept, so the same command resumes.
 """
 
-import csv
+import copy
+import itertools
+import json
 import os
+import tempfile
 from functools import cache, partial
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -21,109 +22,213 @@ from scipy import stats
 from dejanav.experiments.analysis.statistics import Interval
 from dejanav.experiments.analysis.tables import Table
 from dejanav.learning.envs.scene_batch import SceneBatch
-from dejanav.learning.envs.tasks import BASE_STEPS, STEPS_PER_METER, PointGoals
+from dejanav.learning.envs.tasks import BASE_STEPS, STEPS_PER_METER, FreeExploration, PointGoals
 from dejanav.learning.envs.vector_env import REACH, VectorEnv
 from dejanav.learning.networks.observation_encoding import pointer
-from dejanav.learning.networks.policies import Mole, Transfer
+from dejanav.learning.networks.policies import Mole, Recurrent, Transfer
+from dejanav.learning.training.algorithms import RolloutConfig, dagger, ppo
 from dejanav.learning.training.recipes import cbet, mole
-from dejanav.learning.training.session import HELD_OUT_HOUSES, Session, Settings
+from dejanav.learning.training.session import HELD_OUT_HOUSES, TRAINING_HOUSES, Session, Settings
 
-SCALE, SEEDS = float(os.environ.get("SCALE", 1)), int(os.environ.get("SEEDS", 3))
-PRETRAIN = os.environ.get("PRETRAIN", "1") != "0"
-HOUSES, GOALS = 20, 200
+SCALE, SEEDS = float(os.environ.get("SCALE", 1)), int(os.environ.get("SEEDS", 4))
+#: Many robots and short rollouts are the cheapest way to an iteration of 2,048 steps.
+WIDTH, ROBOTS, STEPS = 64, 128, 16
+#: A learning curve has so many points, each of which spans an episode's time limit or more.
+POINTS = 5
+#: The expert's demonstrations: robots, steps of each, and the share of moves that are random.
+TAPE_ROBOTS, TAPE_STEPS, RANDOM_SHARE = 64, 4096, 0.2
 #: A goal takes a detour if the way there costs this many times the straight line.
-DETOUR = 1.5
-#: C-BET is meant for sparse rewards: a reward for progress leaves nothing to explore.
-SPARSE = partial(PointGoals, radius=6.0, sparse=True)
+DETOUR, DETOURS = 1.5, 300
+#: The least and the greatest cost, in meters, of the way to each of C-BET's goals.
+DISTANCES = {"near": (5.0, 7.0), "far": (10.0, 12.0)}
 
 
 @cache
-def trials(task):
-    """The houses; and for each goal its house, start and position, and the cost of the way."""
-    scenes = SceneBatch(range(HELD_OUT_HOUSES, HELD_OUT_HOUSES + HOUSES))
-    drawn = task(scenes, GOALS, np.random.default_rng(0))
-    starts = drawn.robots.poses
-    return scenes, drawn.robots.houses, starts, drawn.expert.goals, drawn.expert.cost_at(starts)
+def houses(first, count):
+    return SceneBatch(range(first, first + count))
+
+
+def learning_curve(session, name, policy, task, length, **settings):
+    """Train by PPO. Gives the share of episodes that succeed in each part of the training."""
+    outcomes, step = [], task.step
+
+    def tallied(actions):
+        outcomes.append((result := step(actions)).metrics["success"])
+        return result
+
+    task.step = tallied
+    ppo(session, name, policy, RolloutConfig(lambda _: task, STEPS), length, **settings)
+    parts = np.array_split([(ends.sum(), len(ends)) for ends in outcomes], POINTS)
+    return [part[:, 0].sum() / max(part[:, 1].sum(), 1) for part in parts]
+
+
+def compare(out, trial, comparisons):
+    """Print the means over seeds, and differences paired by seed with Student's 95% intervals."""
+    out.mkdir(parents=True, exist_ok=True)
+    files = [out / f"{trial.__name__}-scale-{SCALE:g}-seed-{seed}.json" for seed in range(SEEDS)]
+    for seed, file in enumerate(files):
+        if not file.exists():
+            with tempfile.TemporaryDirectory() as folder:
+                settings, cpu = Settings("claims", seed, SCALE), torch.device("cpu")
+                session = Session(settings, Path(folder), cpu, lambda *_: None)
+                session.scenes = houses(TRAINING_HOUSES, 100)
+                file.write_text(json.dumps(trial(session)))
+    seeds = [json.loads(file.read_text()) for file in files]
+    values = {arm: np.array([[*seed[arm].values()] for seed in seeds]) for arm in seeds[0]}
+    values |= {f"{a} less {b}": values[a] - values[b] for a, b in comparisons}
+    rows = [
+        [arm, *map(Interval, table.mean(0), *stats.ttest_1samp(table, 0).confidence_interval())]
+        for arm, table in values.items()
+    ]
+    measures = next(iter(seeds[0].values()))
+    print(Table("claims", f"{SEEDS} seeds at scale {SCALE:g}", ["", *measures], rows).markdown())
+
+
+@cache
+def demonstrations(scenes):
+    """For each step: the inputs, the expert's moves, and what came of those that were made."""
+    task, tape = PointGoals(scenes, TAPE_ROBOTS, rng := np.random.default_rng(0)), []
+    for _ in range(TAPE_STEPS):
+        best, astray = task.expert_actions(), rng.random(TAPE_ROBOTS) < RANDOM_SHARE
+        moves = np.where(astray, rng.integers(3, size=TAPE_ROBOTS), best.argmax(axis=1))
+        tape.append((task.observe(), best, task.step(moves)))
+    return tape
+
+
+class Replay:
+    """Environments that play the demonstrations, whatever the policy does, at no cost."""
+
+    def __init__(self, scenes, start):
+        self._tape, self._time = demonstrations(scenes), start
+
+    def observe(self):
+        return self._tape[self._time % TAPE_STEPS][0]
+
+    def expert_actions(self):
+        return self._tape[self._time % TAPE_STEPS][1]
+
+    def step(self, actions):
+        self._time += 1
+        return self._tape[(self._time - 1) % TAPE_STEPS][2]
+
+
+#: The blind agents' paths by their waypoints, which recur in every pass over the demonstrations.
+PATHS = {}
+
+
+class ReplayedLoss(mole.NavigabilityLoss):
+    def expert_rollouts(self, houses, poses):
+        keys = [(k % mole.BLIND, *pose) for k, pose in enumerate(poses.tolist())]
+        if not all(key in PATHS for key in keys):
+            new = super().expert_rollouts(houses, poses)
+            PATHS.update({key: [a[:, k] for a in new] for k, key in enumerate(keys)})
+        return [np.stack(column, axis=1) for column in zip(*map(PATHS.get, keys), strict=True)]
+
+
+@cache
+def detours():
+    """Houses to test in; and for each goal its house, start and position, and the way's cost."""
+    scenes, rng, rows = houses(HELD_OUT_HOUSES, 20), np.random.default_rng(0), []
+    while len(rows) < DETOURS:
+        task = PointGoals(scenes, ROBOTS, rng)
+        starts, goals = task.robots.poses, task.expert.goals
+        drawn = zip(task.robots.houses, starts, goals, task.expert.cost_at(starts), strict=True)
+        rows += [row for row in drawn if row[3] > DETOUR * np.hypot(*(row[2] - row[1][:2]))]
+    return scenes, *map(np.array, zip(*rows[:DETOURS], strict=True))
 
 
 @torch.no_grad()
-def successes(policy, task):
-    """The share of the goals that a policy reaches in time, and of those that take a detour."""
-    scenes, houses, starts, goals, costs = trials(task)
-    robots = VectorEnv(scenes, GOALS, rng := np.random.default_rng(0))
-    robots.houses[:], robots.poses[:], robots.noise_scale[:] = houses, starts, 1
-    state, arrived = torch.zeros(GOALS, policy.memory), np.zeros(GOALS, dtype=bool)
-    limits, moves = BASE_STEPS + STEPS_PER_METER * costs, np.zeros(GOALS, dtype=int)
+def success(policy):
+    """The share of the detours that a policy finds in time, with noise."""
+    scenes, homes, starts, goals, costs = detours()
+    robots = VectorEnv(scenes, DETOURS, rng := np.random.default_rng(0))
+    robots.place(slice(None), homes, starts, noisy=True)
+    state, arrived = torch.zeros(DETOURS, policy.memory), np.zeros(DETOURS, dtype=bool)
+    limits, moves = BASE_STEPS + STEPS_PER_METER * costs, np.zeros(DETOURS, dtype=int)
     while len(going := np.flatnonzero(~arrived & (robots.steps < limits))):
-        inputs = {"senses": robots.sense(going), "pointers": pointer(robots.poses, goals)[going]}
+        pointers = pointer(robots.estimates[going], goals[going])
+        inputs = {"senses": robots.sense(going), "pointers": pointers}
         inputs = {name: policy.tensor(value)[None] for name, value in inputs.items()}
         logits, _, state[going] = policy(inputs, state[going], torch.zeros(1, len(going)))
         moves[going] = (logits[0].numpy() + rng.gumbel(size=(len(going), 3))).argmax(axis=1)
         robots.move(moves)
         arrived[going] = np.hypot(*(goals - robots.poses[:, :2])[going].T) <= REACH
-    detours = costs > DETOUR * np.hypot(*(goals - starts[:, :2]).T)
-    return {"success": arrived.mean(), "with a detour": arrived[detours].mean()}
+    return arrived.mean()
 
 
-def trained(out, method, recipes, names):
-    """For each seed, a session that has trained some parts, in the order given."""
-    for seed in range(SEEDS):
-        folder = out / f"{method}-scale-{SCALE:g}-pretrain-{PRETRAIN:d}-seed-{seed}"
-        folder.mkdir(parents=True, exist_ok=True)
-        settings = Settings(method, seed, SCALE)
-        session = Session(settings, folder, torch.device("cpu"), lambda *_: None)
-        for part in (f"{method}-{name}" for name in names):
-            if not (folder / f"{part}.safetensors").exists():
-                recipes[part](session, part)
-        yield session
+def representations(session):
+    """A new main policy on each of three frozen encoders, as in the recipe of `mole-input`."""
+    seed, scores = session.settings.seed, {}
+    start = RolloutConfig.steps * np.random.default_rng(seed).integers(TAPE_STEPS)
+    replay = RolloutConfig(lambda _: Replay(session.scenes, start), batches=2)
+    for arm in ("navigability", "cloning", "untrained"):
+        first, policy = (session.build(Mole, width=WIDTH, passing="input") for _ in range(2))
+        if arm != "untrained":
+            extra = ReplayedLoss(session, first) if arm == "navigability" else None
+            dagger(session, f"{arm}-encoder", first, replay, 250, rate=3e-3, extra=extra)
+        policy.encoder = copy.deepcopy(first.encoder).requires_grad_(False)
+        dagger(session, f"{arm}-main", policy, replay, 80, rate=3e-3)
+        cloned = success(policy)
+        task = PointGoals(session.scenes, ROBOTS, np.random.default_rng(seed))
+        curve = learning_curve(session, arm, policy, task, 60, rate=6e-4)
+        scores[arm] = {
+            "after cloning": cloned,
+            "during PPO": np.mean(curve),
+            "after PPO": success(policy),
+        }
+    return scores
 
 
-def report(title, scores, comparisons):
-    """Print each seed's scores, and differences paired by seed with Student's 95% intervals."""
-    measures = list(next(iter(scores.values()))[0])
-    values = {arm: np.array([list(s.values()) for s in seeds]).T for arm, seeds in scores.items()}
-    rows = [
-        [arm, *(f"{row.mean():.3f} ({', '.join(f'{v:.3f}' for v in row)})" for row in table)]
-        for arm, table in values.items()
-    ]
-    print(Table("scores", f"{title} at scale {SCALE:g}", ["", *measures], rows).markdown())
-    rows = [
-        [
-            f"{first} less {second}",
-            *(
-                Interval(row.mean(), *stats.ttest_1samp(row, 0).confidence_interval())
-                for row in values[first] - values[second]
-            ),
-        ]
-        for first, second in comparisons
-    ]
-    print(Table("differences", "Paired differences", ["", *measures], rows, True).markdown())
+class FixedGoal(PointGoals):
+    """The paper's task: one start and one goal in a new house, and a reward only there."""
+
+    def __init__(self, seed, least, most, curiosity):
+        scenes, rng = houses(HELD_OUT_HOUSES + seed, 1), np.random.default_rng(seed)
+        drawn = PointGoals(scenes, ROBOTS, rng)
+        costs = drawn.expert.cost_at(drawn.robots.poses)
+        k = np.flatnonzero((costs > least) & (costs < most))[0]
+        self._start, self._goal, self._cost = drawn.robots.poses[k], drawn.expert.goals[k], costs[k]
+        super().__init__(scenes, ROBOTS, rng, curiosity=curiosity)
+
+    def _begin(self, robot):
+        self.expert.goals[robot] = self._goal
+        self._place(robot, 0, self._start)
+
+    def _score(self):
+        arrived = self.expert.arrived()
+        timed_out = self.robots.steps >= BASE_STEPS + STEPS_PER_METER * self._cost
+        return arrived * 1.0, arrived, timed_out, {"success": arrived[arrived | timed_out]}
+
+
+def transfers(session):
+    """An explorer, and then task policies with and without it."""
+    explorer, scores = session.build(Recurrent, width=WIDTH, pointers=0), {}
+    roaming = partial(FreeExploration, session.scenes, ROBOTS)
+    ppo(session, "explorer", explorer, RolloutConfig(roaming, STEPS, entropy_weight=0.02), 120)
+    for goal, arm in itertools.product(DISTANCES, ("scratch", "transfer", "curious")):
+        policy = session.build(Transfer, width=WIDTH, guided=arm != "scratch")
+        if policy.explorer:
+            policy.explorer.load_state_dict(explorer.state_dict())
+        weight = cbet.KEPT_CURIOSITY * (arm == "curious")
+        task = FixedGoal(session.settings.seed, *DISTANCES[goal], weight)
+        curve = learning_curve(session, f"{goal}-{arm}", policy, task, 75)
+        scores[f"{goal} {arm}"] = {
+            "first fifth": curve[0],
+            "throughout": np.mean(curve),
+            "last fifth": curve[-1],
+        }
+    return scores
 
 
 def navigability(out):
-    """Whether the blind agents help. The control is as `input`, on plain cloning's encoder."""
-    parts = mole.PARTS | {"mole-control": partial(mole.PARTS["mole-input"], on="mole-cloning")}
-    arms = ["input", *["hidden", "wide", "cloning", "ppo"] * PRETRAIN, "control"]
-    scores = {arm: [] for arm in arms}
-    for session in trained(out, "mole", parts, [*["encoder"] * PRETRAIN, *arms]):
-        for arm, seeds in scores.items():
-            seeds.append(successes(session.trained(Mole, f"mole-{arm}"), PointGoals))
-    report("Navigability", scores, [("input", arm) for arm in arms[1:]])
+    """Whether the blind agents make a representation more useful for finding detours."""
+    compare(out, representations, [("navigability", "cloning"), ("navigability", "untrained")])
 
 
 def curiosity(out):
     """Whether the explorer makes a task with a sparse reward quicker to learn."""
-    scores = {arm: [] for arm in ("scratch", "transfer", "curious")}
-    parts = cbet.PARTS | {
-        f"cbet-{arm}": partial(cbet.PARTS[f"cbet-{arm}"], goals=SPARSE) for arm in scores
-    }
-    for session in trained(out, "cbet", parts, [*["explorer"] * PRETRAIN, *scores]):
-        for arm, seeds in scores.items():
-            with (session.out / f"curves/cbet-{arm}.csv").open() as file:
-                curve = [float(value) for _, name, value in csv.reader(file) if name == "success"]
-            policy = session.trained(Transfer, f"cbet-{arm}")
-            seeds.append(successes(policy, SPARSE) | {"while training": np.mean(curve)})
-    report("C-BET", scores, [("transfer", "scratch"), ("curious", "scratch")])
+    guided = itertools.product(DISTANCES, ("transfer", "curious"))
+    compare(out, transfers, [(f"{goal} {arm}", f"{goal} scratch") for goal, arm in guided])
 
 
 if __name__ == "__main__":

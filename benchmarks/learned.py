@@ -1,6 +1,7 @@
 """The learned methods on the benchmark episodes, with the shipped weights.
 
-python benchmarks/learned.py OUT [semexp] [memory] [navigability] [curiosity] [untrained] [default]
+python benchmarks/learned.py OUT [semexp] [memory] [noisy] [navigability] [curiosity] [untrained]
+    [default]
 
 thesis.py has ANS, OccAnt and GDAE against the classical stack. Give both the same OUT, and runs
 that they have in common are made once.
@@ -42,6 +43,13 @@ def memory(out, names=("ans", "semexp")):
             for mode, store in stores.items()
         }
         print_tables(runs)
+
+
+def noisy(out):
+    """The pipelines that drive by a learned policy, under a LoCoBot's noise."""
+    arms = {"ans": ("ans", *BY_DEPTH), "occant": ("occant", *BY_DEPTH), "mole": ("mole",)}
+    arms = {f"{name}-noisy": (*arm, NOISE) for name, arm in arms.items()}
+    tabulate(out / "pointnav", POINTS, arms, ["results", "outcomes"])
 
 
 def navigability(out):
@@ -100,4 +108,4 @@ def untrained(out):
 
 
 if __name__ == "__main__":
-    run_parts([semexp, memory, navigability, curiosity, untrained, default])
+    run_parts([semexp, memory, noisy, navigability, curiosity, untrained, default])

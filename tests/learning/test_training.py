@@ -62,7 +62,7 @@ def change(values):
     [
         ("ans-mapper", 0.02, "", "loss", -0.1),
         ("ans-pose", 0.04, "", "loss", -0.3),
-        ("ans-local", 0.07, "", "loss", -0.2),
+        ("ans-local", 0.035, "", "loss", -0.2),
         ("ans-global", 0.06, "-cloning", "loss", -0.1),
         ("occant-anticipator", 0.015, "", "loss", -0.1),
         ("semexp", 0.02, "-cloning", "loss", -0.1),
@@ -223,7 +223,7 @@ def test_ppo_bootstraps_at_a_time_limit_only(tmp_path, time_limit, expected):
 def test_a_time_limit_gives_the_inputs_from_before_the_restart(scenes, task):
     """A robot that only turns left sees the same again after every twelve turns."""
     envs, seen = task(scenes, 1, np.random.default_rng(0)), []
-    envs.robots.noise_scale[:] = 0
+    envs.robots.noisy[:] = False
     while not (result := envs.step(np.array([1]))).ended[0]:
         seen.append(envs.observe()["senses"])
     assert result.truncated[0]

@@ -17,8 +17,10 @@ from dejanav.learning.networks.observation_encoding import pointer
 STARTS = 4
 #: Starts are drawn this many at a time, until one is at a usable distance.
 DRAWS = 4
-#: The least distance to a goal in meters, and the share of episodes with actuation noise.
-MIN_DISTANCE, NOISY_SHARE = 0.6, 0.25
+#: The least distance to a goal in meters.
+MIN_DISTANCE = 0.6
+#: The share of episodes with noisy actuation and odometry. A policy must also drive without.
+NOISY_SHARE = 0.8
 #: An episode's time limit, which is about three times what the expert needs.
 BASE_STEPS, STEPS_PER_METER = 60, 14
 #: Beside 1 for arriving: the reward for a meter of progress, and the costs of a bump and a step.
@@ -62,6 +64,9 @@ class _Task(ABC):
     def _encode(self, indexes: Ints) -> dict[str, Floats]:
         return {"senses": self.robots.sense(indexes)}
 
+    def _place(self, robot: int, house: int, pose: Floats) -> None:
+        self.robots.place(robot, house, pose, noisy=self.robots.rng.random() < NOISY_SHARE)
+
     @abstractmethod
     def _score(self) -> tuple[Floats, Mask, Mask, dict[str, Any]]:
         """The last move's rewards, who is in a terminal state, who is out of time, and metrics."""
@@ -72,10 +77,7 @@ class _Task(ABC):
 
 
 class PointGoals(_Task):
-    """Goals within `radius`. With `waypoints`, robots are told points along the path instead.
-
-    If `sparse`, only arriving is rewarded.
-    """
+    """Goals within `radius`. With `waypoints`, robots are told points along the path instead."""
 
     def __init__(
         self,
@@ -85,9 +87,8 @@ class PointGoals(_Task):
         radius: float = 16.0,
         waypoints: tuple[float, ...] = (),
         curiosity: float = 0.0,
-        sparse: bool = False,
     ) -> None:
-        robots, self._sparse = VectorEnv(scenes, count, rng), sparse
+        robots = VectorEnv(scenes, count, rng)
         self.expert, self._radius, self._waypoints = ExpertPlanner(robots), radius, waypoints
         self._episodes, self._limits = np.zeros(count, dtype=int), np.zeros(count)
         self._cost_to_go: Floats = np.zeros(count)
@@ -98,23 +99,22 @@ class PointGoals(_Task):
         return np.eye(3)[self.expert.actions()]
 
     def _encode(self, indexes: Ints) -> dict[str, Floats]:
-        """`houses` and `poses` are for trainers; no policy reads them."""
-        expert, poses = self.expert, self.robots.poses[indexes]
+        """`houses` and the true `poses` are for trainers; no policy reads them."""
+        expert, estimates = self.expert, self.robots.estimates[indexes]
         aims = [expert.goals[indexes]]
         if self._waypoints:
             aims = list(expert.waypoints(self._waypoints, indexes))
         return super()._encode(indexes) | {
-            "pointers": np.hstack([pointer(poses, points) for points in aims]),
+            "pointers": np.hstack([pointer(estimates, points) for points in aims]),
             "houses": self.robots.houses[indexes].astype(float),
-            "poses": poses,
+            "poses": self.robots.poses[indexes],
         }
 
     def _score(self) -> tuple[Floats, Mask, Mask, dict[str, Any]]:
         robots, arrived = self.robots, self.expert.arrived()
         before, self._cost_to_go = self._cost_to_go, self.expert.cost_at(robots.poses)
         progress = (before - self._cost_to_go).clip(-MAX_PROGRESS, MAX_PROGRESS)
-        shaping = PER_PROGRESS * progress - PER_BUMP * robots.collided - PER_STEP
-        rewards = arrived + shaping * (not self._sparse)
+        rewards = arrived + PER_PROGRESS * progress - PER_BUMP * robots.collided - PER_STEP
         timed_out = robots.steps >= self._limits
         metrics = {"success": arrived[arrived | timed_out], "bumps": robots.collided.mean()}
         return rewards, arrived, timed_out, metrics
@@ -131,8 +131,7 @@ class PointGoals(_Task):
             poses = scenes.spots(np.full(DRAWS, robots.houses[robot]), rng)
             costs = expert.cost_at(poses, np.full(DRAWS, robot))
             usable = np.flatnonzero((costs > MIN_DISTANCE) & (costs < 2 * self._radius))
-        robots.place(robot, robots.houses[robot], poses[usable[0]])
-        robots.noise_scale[robot] = rng.random() < NOISY_SHARE
+        self._place(robot, robots.houses[robot], poses[usable[0]])
         self._cost_to_go[robot] = costs[usable[0]]
         self._limits[robot] = BASE_STEPS + STEPS_PER_METER * self._cost_to_go[robot]
 
@@ -163,5 +162,5 @@ class FreeExploration(_Task):
     def _begin(self, robot: int) -> None:
         robots = self.robots
         house = robots.rng.integers(len(robots.scenes.slots), size=1)
-        robots.place(robot, house[0], robots.scenes.spots(house, robots.rng)[0])
+        self._place(robot, house[0], robots.scenes.spots(house, robots.rng)[0])
         self._visited[robot].clear()

@@ -54,8 +54,9 @@ class MoleAgent(_Learned):
     """A recurrent point-goal agent, on a representation trained for navigability."""
 
     class Options(_Learned.Options):
-        variant: Literal["input", "hidden", "wide", "cloning", "ppo"] = Field(
-            "input", description="How the representation is passed; or a baseline without it"
+        variant: Literal["tuned", "input", "hidden", "wide", "cloning", "ppo"] = Field(
+            "tuned",
+            description="The representation's use, or a baseline. `tuned` is `input` with more PPO",
         )
 
     options: Options

@@ -131,7 +131,7 @@ def local_policy(session: Session, part: str) -> None:
     policy = session.build(Recurrent, width=session.size(96, 512), pointers=len(WAYPOINTS))
     task = partial(PointGoals, count=64, radius=6.0, waypoints=WAYPOINTS)
     config = RolloutConfig(lambda rng: task(session.scenes, rng=rng))
-    dagger(session, part, policy, config, length=300, rate=3e-3)
+    dagger(session, part, policy, config, length=600, rate=3e-3)
     steps = session.scaled(200, least=60)
     scores = evaluate(policy, lambda rng: task(session.held_out, rng=rng), steps, temperature=0.3)
     session.export(part, policy, **scores)

@@ -1,6 +1,5 @@
 """C-BET: an explorer rewarded for rare states and changes, and its transfer to point goals."""
 
-from collections.abc import Callable
 from functools import partial
 
 from dejanav.learning.envs.tasks import FreeExploration, PointGoals
@@ -24,21 +23,15 @@ def explorer(session: Session, part: str) -> None:
     session.export(part, policy, **evaluate(policy, trial, session.scaled(300, least=10)))
 
 
-def transfer(
-    session: Session,
-    part: str,
-    guided: bool,
-    curious: bool,
-    goals: Callable[..., PointGoals] = PointGoals,
-) -> None:
+def transfer(session: Session, part: str, guided: bool, curious: bool) -> None:
     """Point goals by PPO, with the explorer's logits added or not."""
     policy = session.build(Transfer, width=session.size(64, 1024), guided=guided)
     if policy.explorer:
         policy.explorer.load_state_dict(session.trained(Recurrent, "cbet-explorer").state_dict())
-    task = partial(goals, curiosity=KEPT_CURIOSITY * curious)
+    task = partial(PointGoals, curiosity=KEPT_CURIOSITY * curious)
     config = RolloutConfig(lambda rng: task(session.scenes, 64, rng))
     ppo(session, part, policy, config, length=250)
-    trial = partial(goals, session.held_out, 64)
+    trial = partial(PointGoals, session.held_out, 64)
     session.export(part, policy, **evaluate(policy, trial, session.scaled(500, 20)))
 
 

@@ -1,5 +1,6 @@
 """Navigability (Mole), its baselines at the same number of steps, and the occupancy probe."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -22,6 +23,8 @@ from dejanav.learning.training.session import Session, gradient_step
 
 #: Every agent gets this many iterations of 64 robots × 32 steps in all.
 BUDGET = 800
+#: The pipeline's own policy then gets this many more.
+FINE_TUNING = 1000
 #: Blind agents: how many set out from each waypoint, and the steps that each takes.
 BLIND, BLIND_STEPS = 3, 14
 #: A subgoal is the first of so many draws, between these meters away, where the robot can stand.
@@ -50,21 +53,16 @@ class NavigabilityLoss(nn.Module):
         self._blind_envs: dict[int, tuple[VectorEnv, ExpertPlanner]] = {}
 
     def forward(self, rollout: Rollout, agents: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The main policy's logits and values, and the blind agents' loss."""
-        arguments, rng = rollout.of(agents), self._session.rng
+        """The main policy's logits and values, and the loss of blind agents from its last pose."""
+        arguments = rollout.of(agents)
         representation = self.policy.represent(*arguments)
         logits, values, _ = self.policy.decide(*arguments, representation)
         indexes = np.repeat(np.arange(len(agents)), BLIND)
-        steps = np.repeat(
-            rng.integers(len(representation) // 4, len(representation), size=len(agents)), BLIND
-        )
-        houses, poses = (
-            arguments[0][key][steps, indexes].cpu().numpy() for key in ("houses", "poses")
-        )
+        houses, poses = (arguments[0][k][-1, indexes].cpu().numpy() for k in ("houses", "poses"))
         inputs, moves, going = map(
-            self.policy.tensor, self._expert_rollouts(houses.astype(int), poses)
+            self.policy.tensor, self.expert_rollouts(houses.astype(int), poses)
         )
-        states, _ = self.blind(inputs, representation[steps, indexes], torch.zeros_like(going))
+        states, _ = self.blind(inputs, representation[-1, indexes], torch.zeros_like(going))
         losses = functional.cross_entropy(
             self.head(states).permute(0, 2, 1), moves.long(), reduction="none"
         )
@@ -72,7 +70,7 @@ class NavigabilityLoss(nn.Module):
         self._session.log(blind_loss=loss)
         return logits, values, BLIND_WEIGHT * loss
 
-    def _expert_rollouts(self, houses: Ints, poses: Floats) -> tuple[Floats, Floats, Floats]:
+    def expert_rollouts(self, houses: Ints, poses: Floats) -> tuple[Floats, Floats, Floats]:
         """The planner's path to a subgoal near each pose: inputs, moves, and whether under way."""
         scenes, rng, count = self._session.scenes, self._session.rng, len(houses)
         if count not in self._blind_envs:
@@ -111,13 +109,23 @@ def encoder(session: Session, part: str) -> None:
     _finish(session, part, policy, probed=True)
 
 
-def main_policy(session: Session, part: str, passing: Passing, on: str = "mole-encoder") -> None:
+def main_policy(session: Session, part: str, passing: Passing) -> None:
     """The second half: a new main policy on the frozen representation, by cloning, then PPO."""
     policy = _new(session, passing)
-    policy.encoder.load_state_dict(session.trained(Mole, on).encoder.state_dict())
+    policy.encoder.load_state_dict(session.trained(Mole, "mole-encoder").encoder.state_dict())
     policy.encoder.requires_grad_(False)
     dagger(session, f"{part}-cloning", policy, config_of(session), BUDGET // 8)
     ppo(session, part, policy, config_of(session), 3 * BUDGET // 8, rate=6e-4)
+    _finish(session, part, policy)
+
+
+def fine_tuned(session: Session, part: str) -> None:
+    """More PPO for `mole-input`, beyond the budget at which the variants are compared."""
+    policy = _new(session)
+    policy.load_state_dict(session.trained(Mole, "mole-input").state_dict())
+    policy.encoder.requires_grad_(False)
+    config = replace(config_of(session), discount=0.99, entropy_weight=0.005)
+    ppo(session, part, policy, config, FINE_TUNING, rate=4e-4)
     _finish(session, part, policy)
 
 
@@ -170,6 +178,7 @@ def probe(session: Session, name: str, policy: Mole) -> float:
 PARTS = {
     "mole-encoder": encoder,
     **{f"mole-{way}": partial(main_policy, passing=way) for way in ("input", "hidden", "wide")},
+    "mole-tuned": fine_tuned,
     "mole-cloning": partial(baseline, by_ppo=False),
     "mole-ppo": partial(baseline, by_ppo=True),
 }
