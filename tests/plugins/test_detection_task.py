@@ -86,12 +86,26 @@ def test_a_pen_with_no_inner_pixel_is_detected_where_it_lies():
     assert np.abs(found["pen"] - (1.2, 0, 0.77)).max() < 0.11
 
 
+class Watcher:
+    spots = ()
+
+    @dejanav.hookimpl
+    def dejanav_step(self, agent):
+        if "to inspect" in agent.layers and not len(self.spots):
+            self.spots = agent.layers["to inspect"].points
+
+
 def test_furniture_gets_a_close_look_for_what_does_not_show_from_afar(tmp_path):
     watch = piece("watch", 5.2, 2, bottom=0.55, size=(0.05, 0.05, 0.03))
     house, start = flat(piece("side_table", 5.3, 2), watch, size=(5.6, 4)), (1.8, 2, 0)
-    explored, inspected = (play(tmp_path, house, start, None, t) for t in ("explore", "detection"))
+    watcher = Watcher()
+    explored, inspected = (
+        play(tmp_path, house, start, None, task, observers=[watcher])
+        for task in ("explore", "detection")
+    )
     assert max(x for x, _, _ in explored["trajectory"]) < 3
     assert (inspected["right_labels"], inspected["score"]) == (2, 1)
+    assert watcher.spots[0] == pytest.approx((5.3 - start[0], 0), abs=0.5)
 
 
 def test_what_is_longer_than_any_of_its_kind_is_several():

@@ -10,6 +10,7 @@ from dejanav import (
     Failure,
     Floats,
     Mask,
+    PointsLayer,
     Situation,
     Target,
     in_sight,
@@ -34,7 +35,7 @@ class Inspection(GoalSeeker):
     """Once all floor has been seen, faces each part of the furniture that it has not been near."""
 
     def __init__(self, context: Context) -> None:
-        self._body, self._explored = context.body, False
+        self._body, self._layers, self._explored = context.body, context.layers, False
         #: The poses that it has looked from, and the spots that it has set out to look at.
         self._poses: dict[float, tuple[float, float, float]] = {}
         self._faced = np.empty((0, 2))
@@ -55,6 +56,7 @@ class Inspection(GoalSeeker):
 
     def _nearest(self, situation: Situation) -> Target | None:
         grid, spots = situation.world.static.grid, self._uninspected(situation)
+        self._layers["to inspect"] = PointsLayer(points=spots)
         distances, least, target = travel_distances(grid, situation.pose, self._body), np.inf, None
         for x, y in spots.tolist():
             ring = vantage_points(grid, (x, y), VIEWING_DISTANCE)
