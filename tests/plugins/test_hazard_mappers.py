@@ -131,6 +131,18 @@ def test_the_robot_goes_round_a_spill_that_depth_drives_over_and_stores_no_zone(
         assert stored.model(run.episodes[0]["model"]).zones == ()
 
 
+def test_the_robot_keeps_out_of_a_work_zone_under_realistic_noise(tmp_path, monkeypatch):
+    """Its tape lies on the floor, and the robot fits between its cones."""
+    zone = draw_work_zone(np.random.default_rng(4)).at(SPOT, 0.0)
+    monkeypatch.setattr(Hazards, "scattered", lambda *_: [zone])
+    trip = episode(save(flat(), tmp_path / "flat.json"), (1, 2.5, 0), [7, 2.5], "point")
+    settings = ["environment.hazards.work_zones=1", "environment.noise=realistic"]
+    for mapping, contacts in (("occupancy", 1), ("work-zones", 0)):
+        overrides, out = [*settings, f"mapping={mapping}"], tmp_path / mapping
+        run = dejanav.run("work-zones", [trip], out=out, overrides=overrides, memory="off")
+        assert (run.episodes[0]["success"], run.episodes[0]["hazard_contacts"]) == (1, contacts)
+
+
 def save_pictures(folder, pictures):
     folder.mkdir(parents=True)
     for number, picture in enumerate(pictures):
