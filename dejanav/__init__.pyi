@@ -5,6 +5,7 @@ from .core.errors import Failure as Failure
 from .core.errors import InputError as InputError
 from .core.errors import NavigationError as NavigationError
 from .core.files import read_bytes as read_bytes
+from .core.geometry.point_sets import closest as closest
 from .core.geometry.point_sets import surfaces_of as surfaces_of
 from .core.geometry.point_sets import thin_points as thin_points
 from .core.geometry.poses import Box as Box

@@ -36,8 +36,8 @@ def plan_with(router, pose):
 def test_only_the_next_leg_is_planned_on_the_grid():
     plan = plan_with(along((39, 20)), Pose(2, 18))
     assert plan.path[-1] == pytest.approx((17.5, 18.8), abs=0.7)
-    assert plan.serves(World(grid=hairpin()), Pose(4, 18.1), np.empty((0, 2)), 0)
-    assert not plan.serves(World(grid=hairpin()), Pose(*plan.path[-30]), np.empty((0, 2)), 0)
+    assert plan.serves(World(grid=hairpin()), Pose(4, 18.1), 0)
+    assert not plan.serves(World(grid=hairpin()), Pose(*plan.path[-30]), 0)
 
 
 @pytest.mark.parametrize("router", [along((2, 25), (30, 25)), lambda start, goal: None])

@@ -77,6 +77,11 @@ def any_near(points: Floats, others: Floats, gap: float) -> bool:
     return _any_near(np.ascontiguousarray(points), np.ascontiguousarray(others), gap)
 
 
+def closest(points: Floats, pose: Pose) -> tuple[int, float]:
+    """The index of the point that is nearest to a pose, and its distance; -1 and inf of none."""
+    return _closest(np.ascontiguousarray(points), float(pose.x), float(pose.y))
+
+
 def nearest(spots: Floats, points: Floats, ends: Ints) -> tuple[Ints, Floats, Floats]:
     """For each spot and each run of points up to one of `ends`, the nearest point.
 
@@ -183,6 +188,16 @@ def _any_near(points: Floats, others: Floats, gap: float) -> bool:
             if (points[k, 0] - others[j, 0]) ** 2 + (points[k, 1] - others[j, 1]) ** 2 <= gap**2:
                 return True
     return False
+
+
+@kernel
+def _closest(points: Floats, x: float, y: float) -> tuple[int, float]:
+    best, least = -1, np.inf
+    for k in range(len(points)):
+        dx, dy = points[k, 0] - x, points[k, 1] - y
+        if dx * dx + dy * dy < least:
+            best, least = k, dx * dx + dy * dy
+    return best, math.sqrt(least)
 
 
 @kernel

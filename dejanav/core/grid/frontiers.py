@@ -27,8 +27,6 @@ BLIND_RADIUS = 0.3
 UNKNOWN_COST = 2.5
 #: A frontier that is skipped stays so if it shifts by less than this many meters, three cells.
 SKIP_RADIUS = 0.15
-#: Obstacles count as this many cells thicker, so that gaps in a wall show nothing.
-THICKER = 1.5
 #: The share of the sensor's range within which unknown space counts toward a frontier's area.
 USEFUL_RANGE = 0.7
 #: The directions in which that is measured, 5 degrees apart.
@@ -108,8 +106,7 @@ def pieces_of(grid: Grid, mask: Mask) -> list[Floats]:
 
 def unknown_in_view(grid: Grid, spots: ArrayLike, angles: Floats, reach: float) -> Floats:
     """The unknown area, per radian, that a sensor at each spot would see along each angle."""
-    opaque = grid.clearance <= THICKER * grid.resolution
-    return cast(grid, opaque, np.asarray(spots)[..., None, :], angles, reach)[1]
+    return cast(grid, grid.opaque, np.asarray(spots)[..., None, :], angles, reach)[1]
 
 
 def unknown_around(grid: Grid, spots: Floats, body: Body) -> Floats:

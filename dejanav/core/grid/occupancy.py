@@ -100,6 +100,13 @@ class Grid(Record):
         """Occupied cells too high to reach or see across."""
         return self.occupied & (self.height >= WALL_HEIGHT)
 
+    @cached_property
+    def opaque(self) -> Mask:
+        """Occupied cells and their eight neighbors, so that a gap in a wall shows nothing."""
+        opaque = np.empty(self.shape, dtype=bool)
+        _dilate(np.ascontiguousarray(self.evidence), opaque)
+        return opaque
+
     @property
     def felt(self) -> Mask:
         """Obstacles that no sensor saw, but that the robot ran into."""
@@ -119,12 +126,10 @@ class Grid(Record):
     @property
     def seen(self) -> Box:
         """The box around all that is known."""
-        rows = np.flatnonzero(self.evidence.any(axis=1)).tolist() or [0]
-        columns = np.flatnonzero(self.evidence[rows[0] : rows[-1] + 1].any(axis=0)).tolist() or [0]
-        (left, bottom), (right, top) = self.points(
-            [[rows[k], columns[k]] for k in (0, -1)]
-        ).tolist()
-        return left, bottom, right, top
+        known = self.evidence.view(np.uint8)
+        rows = known.max(axis=1).nonzero()[0].tolist() or [0]
+        columns = known[rows[0] : rows[-1] + 1].max(axis=0).nonzero()[0].tolist() or [0]
+        return *self._center(rows[0], columns[0]), *self._center(rows[-1], columns[-1])
 
     @property
     def known_area(self) -> float:
@@ -217,10 +222,12 @@ class Grid(Record):
             clearance = self.clearance[top : bottom + 1, left : right + 1]
         else:
             near = math.ceil(CLEARANCE_RANGE / self.resolution)
-            wider = self._window(top - near, left - near, bottom + 1 + near, right + 1 + near)
-            if np.count_nonzero(wider.occupied) == np.count_nonzero(part.evidence > 0):
+            wider = top - near, left - near, bottom + 1 + near, right + 1 + near
+            if np.count_nonzero(self.evidence[_inside(*wider)] > 0) == np.count_nonzero(
+                part.occupied
+            ):
                 return part  # None is near, so its clearance can wait until it is needed.
-            clearance = wider.clearance[near:-near, near:-near]
+            clearance = self._window(*wider).clearance[near:-near, near:-near]
         vars(part)["clearance"] = clearance.copy()
         return part
 
@@ -302,9 +309,18 @@ class Grid(Record):
         origin = self._corner(top, left)
         return Grid(evidence=layers[0], height=layers[1], origin=origin, resolution=self.resolution)
 
+    def _center(self, row: int, column: int) -> tuple[float, float]:
+        x, y = self.origin
+        return x + (column + 0.5) * self.resolution, y + (row + 0.5) * self.resolution
+
     def _corner(self, row: int, column: int) -> tuple[float, float]:
         x, y = self.origin
         return round(x + column * self.resolution, 9), round(y + row * self.resolution, 9)
+
+
+def _inside(top: int, left: int, bottom: int, right: int) -> tuple[slice, slice]:
+    """Those of some rows and columns that a grid has."""
+    return slice(max(top, 0), max(bottom, 0)), slice(max(left, 0), max(right, 0))
 
 
 @kernel
@@ -323,6 +339,25 @@ def _sample(
             values[k] = layer[np.uint32(row), np.uint32(column)]
         else:
             values[k] = outside
+
+
+@kernel
+def _dilate(evidence: Ints, opaque: Mask) -> None:
+    # The loops run as SIMD.
+    rows, columns = evidence.shape
+    most = np.empty(columns + 2, np.int8)
+    most[0] = most[-1] = 0
+    for row in range(rows):
+        above, own, below = (
+            evidence[max(row - 1, 0)],
+            evidence[row],
+            evidence[min(row + 1, rows - 1)],
+        )
+        line = opaque[row]
+        for k in range(columns):
+            most[k + 1] = max(max(above[k], own[k]), below[k])
+        for k in range(columns):
+            line[k] = max(max(most[k], most[k + 1]), most[k + 2]) > 0
 
 
 @kernel

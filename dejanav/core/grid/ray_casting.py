@@ -40,8 +40,21 @@ def open_corridors(
     grid: Grid, opaque: Mask, starts: Floats, angles: Floats, radii: Floats, offsets: Floats
 ) -> Mask:
     """For each start: whether parallel rays, `offsets` to its left, all get a radius from it."""
-    clear, place = np.ones(len(starts), dtype=bool), np.array([*grid.origin, grid.resolution])
-    _cast_corridors(opaque, grid.evidence, place, starts, angles, radii, offsets, clear)
+    if not len(starts):
+        return np.ones(0, dtype=bool)
+    size, width = grid.resolution, np.abs(offsets).max()
+    starts, radii = (starts[:, :2] - grid.origin) / size, radii / size
+    # Most corridors have no opaque cell near them, and need no rays.
+    reach = max(radii.max(), width / size) + 1
+    (left, top), (right, bottom) = (
+        corner.clip(min=0).astype(int)
+        for corner in (starts.min(0) - reach, starts.max(0) + reach + 1)
+    )
+    rows, columns = opaque[top:bottom, left:right].nonzero()
+    cells, clear = (columns + (left + 0.5), rows + (top + 0.5)), np.ones(len(starts), dtype=bool)
+    _cast_corridors(
+        opaque, grid.evidence, *cells, starts, angles, radii, offsets / size, width / size, clear
+    )
     return clear
 
 
@@ -84,20 +97,25 @@ def _cast(opaque: Mask, evidence: Ints, rays: Floats, results: Floats) -> None:
 def _cast_corridors(
     opaque: Mask,
     evidence: Ints,
-    place: Floats,
+    xs: Floats,
+    ys: Floats,
     starts: Floats,
     angles: Floats,
     radii: Floats,
     offsets: Floats,
+    width: float,
     clear: Mask,
 ) -> None:
-    left, bottom, size = place[0], place[1], place[2]
     for k in range(len(starts)):
-        dx, dy = math.cos(angles[k]), math.sin(angles[k])
-        for offset in offsets:
-            x, y = starts[k, 0] - offset * dy - left, starts[k, 1] + offset * dx - bottom
-            length = math.sqrt(max(radii[k] ** 2 - offset**2, 0.0))
-            distance, _ = _follow(opaque, evidence, x / size, y / size, dx, dy, length / size)
-            if distance * size < length - 1e-9:
+        x, y, dx, dy = starts[k, 0], starts[k, 1], math.cos(angles[k]), math.sin(angles[k])
+        near, radius, margin = 0, radii[k], (abs(dx) + abs(dy)) / 2 + 1e-6
+        for j in range(len(xs)):  # It runs as SIMD.
+            along, across = (xs[j] - x) * dx + (ys[j] - y) * dy, (ys[j] - y) * dx - (xs[j] - x) * dy
+            near += (-margin < along) & (along < radius + margin) & (abs(across) < width + margin)
+        for j in range(len(offsets) if near else 0):
+            offset = offsets[j]
+            length = math.sqrt(max(radius * radius - offset * offset, 0.0))
+            got, _ = _follow(opaque, evidence, x - offset * dy, y + offset * dx, dx, dy, length)
+            if got < length:
                 clear[k] = False
                 break

@@ -45,9 +45,10 @@ def within_reach(
 
     # A low one is not, so sight is followed into it: its edge may seem to lie beyond a thin wall.
     if instance.bounds[1, 2] < WALL_HEIGHT / 100:
+        starts, ends = starts[clear], ends[clear]
         inward, depth = points[:, :2].mean(axis=0) - ends, 2 * SURFACE_ERROR
         inner = ends + inward * depth / np.hypot(*inward.T).clip(min=depth)[:, None]
-        clear &= in_sight(grid, grid.walls, starts, inner)
+        clear[clear] = in_sight(grid, grid.walls, starts, inner)
     reached = np.zeros(len(spots), dtype=bool)
     reached[left[clear]] = True
     return reached, closest

@@ -100,11 +100,12 @@ def march_cells(
     total: Floats,
 ) -> None:
     """Solve |grad total| = cost outward from the seeds, until `beyond` past the `last` cell."""
-    queue, keys = _new_queue(len(cost), least, most), np.full(len(cost), np.inf)
+    # A cell's cost is negated while it is in the queue, and only then does it have a key.
+    queue, keys = _new_queue(len(cost), least, most), np.empty(len(cost))
     after, cursor, waiting, limit = queue[0], len(cost), 0, np.inf
     for seed in seeds:
-        if cost[seed] < np.inf and keys[seed] > 0:
-            keys[seed], waiting = 0.0, waiting + 1
+        if cost[seed] < np.inf and not np.signbit(cost[seed]):
+            cost[seed], keys[seed], waiting = -cost[seed], 0.0, waiting + 1
             _put(queue, seed, 0.0, cursor)
     while waiting:
         while after[_index(cursor)] == 0:
@@ -118,22 +119,24 @@ def march_cells(
             limit = keys[cell] + beyond
         for offset in (-1, 1, -width, width):
             near = np.int64(cell) + offset
-            step = float(cost[_index(near)])
-            if step == np.inf:
+            signed = cost[_index(near)]
+            if signed == np.inf:
                 continue
+            step = abs(float(signed))
             (x, smooth_x), (y, smooth_y) = _upwind(total, near, 1), _upwind(total, near, width)
             key = min(x + step * (2 / 3 if smooth_x else 1), y + step * (2 / 3 if smooth_y else 1))
             if key > max(x, y):
                 p, q = 2.25 if smooth_x else 1.0, 2.25 if smooth_y else 1.0
                 root = math.sqrt(max((p + q) * step * step - p * q * (x - y) ** 2, 0.0))
                 key = (p * x + q * y + root) * (1 / (p + q))
-            if key < keys[_index(near)]:
-                if keys[_index(near)] < np.inf:
-                    _drop(queue, near)
-                else:
-                    waiting += 1
-                keys[_index(near)] = key
-                _put(queue, near, key, cursor)
+            if not np.signbit(signed):
+                cost[_index(near)], waiting = -signed, waiting + 1
+            elif key < keys[_index(near)]:
+                _drop(queue, near)
+            else:
+                continue
+            keys[_index(near)] = key
+            _put(queue, near, key, cursor)
 
 
 @kernel

@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from dejanav.core.geometry.point_sets import nearest
+from dejanav.core.geometry.point_sets import closest, nearest
 from dejanav.core.geometry.poses import Pose
 from dejanav.core.grid.frontiers import UNKNOWN_COST
 from dejanav.core.grid.movable import bottleneck_obstacles, movable_obstacles
@@ -185,9 +185,7 @@ class Target(Record):
 
     def distance(self, pose: Pose) -> float:
         """The straight-line distance from a pose to the nearest of `points`."""
-        xs, ys = self.points[:, 0] - pose.x, self.points[:, 1] - pose.y
-        closest = (xs * xs + ys * ys).argmin()
-        return float(np.hypot(xs[closest], ys[closest]))
+        return closest(self.points, pose)[1]
 
     @staticmethod
     def at(x: float, y: float, tolerance: float = TOLERANCE) -> "Target":

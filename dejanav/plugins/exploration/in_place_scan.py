@@ -22,6 +22,7 @@ STOP_COST = 0.5
 #: The headings that are compared, 5 degrees apart.
 COMPASS = np.arange(72) * math.tau / 72
 _TURNS = np.angle(np.exp(1j * COMPASS))
+_TURN_COSTS = STOP_COST + np.abs(_TURNS) / math.pi
 
 
 def windows(per_radian: Floats, fov: float) -> Floats:
@@ -40,6 +41,7 @@ class InPlaceScan:
 
     def __init__(self, body: Body, area: float) -> None:
         (self._fov, self._range), self._area = body.view, area
+        self._in_view = np.abs(_TURNS) < self._fov / 2
         self._scanned: deque[tuple[float, float, float]] = deque(maxlen=TURNS_KEPT)
         #: The turn under way. Clear it when it is finished.
         self.target: Target | None = None
@@ -52,11 +54,11 @@ class InPlaceScan:
         unknown = unknown_in_view(
             situation.world.grid, pose[:2], angles, USEFUL_RANGE * self._range
         )
-        unknown[np.abs(_TURNS) < self._fov / 2] = 0
+        unknown[self._in_view] = 0
         for x, y, yaw in self._scanned:
             if pose.distance((x, y)) < SAME_SPOT:
                 unknown[np.cos(angles - yaw) > math.cos(SHOWN * self._fov / 2)] = 0
-        area_per_turn = windows(unknown, self._fov) / (STOP_COST + np.abs(_TURNS) / math.pi)
+        area_per_turn = windows(unknown, self._fov) / _TURN_COSTS
         best = int(area_per_turn.argmax())
         if area_per_turn[best] >= self._area and abs(_TURNS[best]) > MIN_TURN:
             self._scanned.append((pose.x, pose.y, angles[best]))

@@ -4,11 +4,10 @@ import math
 
 import numpy as np
 
-from dejanav import Floats, Grid, Ints, kernel
+from dejanav import Floats, Grid, Mask, kernel
 
-#: Obstacles count as this many cells thicker than they are, so that gaps in a wall show nothing.
-#: A beam can then be followed in strides of two cells.
-THICKER, STRIDE = 1.5, 2
+#: A beam is followed in strides of this many cells, which cannot pass over an `opaque` wall.
+STRIDE = 2
 
 
 def expected_information(
@@ -32,18 +31,18 @@ def expected_information(
     gains, size = np.zeros((len(spots), len(angles))), grid.resolution
     starts = ((spots if spots.ndim == 3 else spots[:, None]) - grid.origin) / size
     passing, steps = math.exp(-STRIDE * size / free_path), int(reach / size)
-    limits = THICKER * size, radius
-    _integrate(grid.evidence, grid.clearance, *limits, starts, angles, steps, passing, gains)
+    wanted = grid.evidence == 0
+    if radius:
+        wanted &= grid.clearance >= radius
+    _integrate(grid.opaque, wanted, starts, angles, steps, passing, gains)
     bits = 1 + accuracy * math.log2(accuracy) + (1 - accuracy) * math.log2(1 - accuracy)
     return gains * (bits * STRIDE * size**2)
 
 
 @kernel
 def _integrate(
-    evidence: Ints,
-    clearance: Floats,
-    opaque: float,
-    radius: float,
+    opaque: Mask,
+    wanted: Mask,
     starts: Floats,
     angles: Floats,
     steps: int,
@@ -56,11 +55,11 @@ def _integrate(
             chance, gain = 1.0, 0.0
             for step in range(0, steps, STRIDE):
                 x, y = starts[s, sample, 0] + dx * step, starts[s, sample, 1] + dy * step
-                if 0 <= y < evidence.shape[0] and 0 <= x < evidence.shape[1]:
+                if 0 <= y < opaque.shape[0] and 0 <= x < opaque.shape[1]:
                     cell = np.uint32(y), np.uint32(x)
-                    if clearance[cell] <= opaque:
+                    if opaque[cell]:
                         break
-                    if evidence[cell] or clearance[cell] < radius:
+                    if not wanted[cell]:
                         continue
                 gain, chance = gain + chance * (step + 0.5), chance * passing
             gains[s, k] = gain

@@ -5,12 +5,22 @@ from collections.abc import Iterator
 from typing import NoReturn
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
-from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 
-from dejanav import Failure, Floats, Grid, NavigationError, Pose, Target, World, vantage_points
-from dejanav.plugins.navigation.global_plan import LOCAL_RANGE, Exceptions
+from dejanav import (
+    Failure,
+    Floats,
+    Grid,
+    Ints,
+    Mask,
+    NavigationError,
+    Pose,
+    Target,
+    World,
+    kernel,
+    vantage_points,
+)
+from dejanav.plugins.navigation.global_plan import Exceptions, distant
 
 #: Obstacles within this many meters of each other are one blockage. No person is wider.
 BLOCKAGE_SIZE = 1.0
@@ -35,14 +45,10 @@ class Blockages:
         self._avoided: dict[_Spot, float] = {}
         self._abandoned: dict[_Spot, float] = {}
 
-    def distant(self, world: World, pose: Pose) -> Floats:
-        """The transient obstacles that no plan needs to mind yet."""
-        return np.asarray(world.transient[np.hypot(*(world.transient - pose[:2]).T) > LOCAL_RANGE])
-
     def options(self, world: World, pose: Pose, time: float, avoid: Floats) -> Iterator[Exceptions]:
         """What to plan with: first past people only, and then up to whatever may move."""
         points = _away_from(_person_sized(world.transient), self._avoided, time)
-        far = np.hypot(*(points - pose[:2]).T) > LOCAL_RANGE
+        far = distant(points, pose)
         yield Exceptions(avoid, points[~far], points[far])
         grid = world.grid
         movable = grid.points(np.argwhere(grid.occupied & ~world.structure.grid.occupied))
@@ -87,13 +93,25 @@ def _away_from(points: Floats, spots: dict[_Spot, float], time: float) -> Floats
 
 
 def _person_sized(points: Floats) -> Floats:
-    if not len(points) or np.hypot(*np.ptp(points, axis=0)) <= BLOCKAGE_SIZE:
-        return points
-    tree = cKDTree(points)
-    count, labels = connected_components(
-        tree.sparse_distance_matrix(tree, LINK, output_type="coo_matrix"), directed=False
-    )
-    low, high = np.full((count, 2), np.inf), np.full((count, 2), -np.inf)
-    np.minimum.at(low, labels, points)
-    np.maximum.at(high, labels, points)
-    return np.asarray(points[(np.hypot(*(high - low).T) <= BLOCKAGE_SIZE)[labels]])
+    small = np.empty(len(points), dtype=bool)
+    _mark_small(np.ascontiguousarray(points), np.arange(len(points)), small)
+    return points[small]
+
+
+@kernel
+def _mark_small(points: Floats, order: Ints, small: Mask) -> None:
+    # Single-linkage clusters, one after another. In `order`, points not yet reached come last.
+    first = 0
+    while first < len(points):
+        left, bottom, right, top, k, reached = np.inf, np.inf, -np.inf, -np.inf, first, first + 1
+        while k < reached:
+            x, y = points[order[k], 0], points[order[k], 1]
+            left, bottom, right, top = min(left, x), min(bottom, y), max(right, x), max(top, y)
+            for j in range(reached, len(points)):
+                dx, dy = points[order[j], 0] - x, points[order[j], 1] - y
+                if dx * dx + dy * dy <= LINK * LINK:
+                    order[j], order[reached], reached = order[reached], order[j], reached + 1
+            k += 1
+        for k in range(first, reached):
+            small[order[k]] = math.hypot(right - left, top - bottom) <= BLOCKAGE_SIZE
+        first = reached

@@ -1,11 +1,12 @@
 """A local planner for a base with fixed steps and turns."""
 
+import cmath
 import math
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dejanav import Body, Floats, Grid, Ints, Mask, Move, Observation, Pose, Steps, kernel
+from dejanav import Body, Floats, Grid, Ints, Mask, Move, Observation, Pose, Steps, closest, kernel
 from dejanav.plugins.navigation.global_plan import OFF_THE_PLAN, GlobalPlan, obstacles_near
 
 #: What one turn is worth, in meters of path.
@@ -42,7 +43,11 @@ class DiscreteController:
         half = math.floor(math.pi / drive.turn + 1e-6)
         self._turns = np.array(sorted(range(-half, half + 1), key=abs))
         self._blocked = np.empty((0, 3))
-        self._trail = np.empty((0, 2))
+        #: In the body's frame, each first stride; and for each, where every second one ends, and
+        #: last where it ends itself.
+        self._strides = drive.forward * np.exp(1j * self._turns * drive.turn)
+        self._ends = self._strides[:, None] + np.append(self._strides, 0)
+        self._trail = np.empty(0, dtype=complex)
         self._turning = self._yielded = 0
 
     def sense(self, observation: Observation, pose: Pose) -> None:
@@ -70,26 +75,24 @@ class DiscreteController:
     def follow(self, grid: Grid, pose: Pose, plan: GlobalPlan) -> Move | None:
         """The next move; None if no stride is possible."""
         drive, turns, goal = self._drive, self._turns, plan.target
-        headings, here = pose.yaw + turns * drive.turn, complex(pose.x, pose.y)
-        strides = drive.forward * np.exp(1j * headings)
-        # For each first stride: where every second one ends, and last where it ends itself.
-        ends = here + strides[:, None] + np.append(strides, 0)
+        here, strides = complex(pose.x, pose.y), self._strides * cmath.rect(1, pose.yaw)
+        ends = self._ends * cmath.rect(1, pose.yaw) + here
         remaining = plan.remaining(ends.view(np.float64).reshape(*ends.shape, 2))
-        obstacles = obstacles_near(grid, pose, 2 * drive.forward + self._radius + PERSONAL_SPACE)
-        cost = np.empty(len(turns))
+        reach = 2 * drive.forward + self._radius + PERSONAL_SPACE
+        obstacles, people = (obstacles_near(grid, pose, reach, k) for k in (0, Grid.MOVABLE))
+        cost, intrusion = np.empty(len(turns)), np.zeros(len(turns))
         _score_headings(
-            here, strides, turns, remaining, _complex(obstacles), _complex(self._trail),
-            _complex(goal.points), goal.tolerance, self._radius, drive.turn, cost,
+            here, strides, turns, remaining, _complex(obstacles), self._trail,
+            _complex(goal.points), goal.tolerance, self._radius, drive.turn, self._turning, cost,
         )  # fmt: skip
-        cost[turns * self._turning < 0] += REVERSAL * TURN_COST
-        transient = obstacles[grid.sample(grid.evidence, obstacles) > Grid.MOVABLE]
-        intrusion = self._intrusion(here, strides, _complex(transient))
-        cost += INTRUSION_COST * intrusion
-        if len(self._blocked):
-            cost[self.bumped(pose, headings)] = np.inf
+        if len(people):
+            intrusion = self._intrusion(here, strides, _complex(people))
+            cost += INTRUSION_COST * intrusion
+        if closest(self._blocked, pose)[1] < BUMP_RADIUS:
+            cost[self.bumped(pose, pose.yaw + turns * drive.turn)] = np.inf
 
         best = int(cost.argmin())
-        if not np.isfinite(cost[best]):
+        if cost[best] == np.inf:
             return None
         self._turning = int(np.sign(turns[best]))
         if turns[best]:
@@ -98,13 +101,11 @@ class DiscreteController:
             self._yielded += 1
             return Move.WAIT
         self._yielded *= bool(intrusion[best])
-        self._trail = np.vstack([self._trail, pose[:2]])[-TRAIL:]
+        self._trail = np.concatenate([self._trail, [here]])[-TRAIL:]
         return Move.FORWARD
 
     def _intrusion(self, here: complex, strides: _Complex, people: _Complex) -> Floats:
         """By how many meters each stride cuts into the space of somebody whom it is not leaving."""
-        if not len(people):
-            return np.zeros(len(strides))
         offsets = people[:, None] - here
         along = (offsets * strides.conjugate()).real / self._drive.forward**2
         gaps = np.abs(offsets - strides * along.clip(0, 1))
@@ -156,15 +157,15 @@ def _score_headings(
     tolerance: float,
     radius: float,
     turn: float,
+    turning: int,
     cost: Floats,
 ) -> None:
     least, length = radius - OVERLAP, abs(strides[0])
     for obstacle in obstacles:
         least = min(least, math.sqrt(_square(obstacle - here)) - CREEP)
     for k in range(len(strides)):
-        cost[k] = TURN_COST * abs(turns[k]) + _step_cost(
-            here, strides[k], obstacles, trail, radius, least
-        )
+        cost[k] = TURN_COST * (abs(turns[k]) + REVERSAL * (turns[k] * turning < 0))
+        cost[k] += _step_cost(here, strides[k], obstacles, trail, radius, least)
         middle, onward, arrived = here + strides[k], OFF_THE_PLAN, False
         for goal in goals:
             arrived |= _square(goal - middle) <= tolerance**2

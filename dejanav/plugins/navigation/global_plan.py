@@ -14,6 +14,7 @@ from dejanav import (
     Floats,
     Grid,
     Ints,
+    Mask,
     NavigationError,
     Planner,
     Pose,
@@ -21,6 +22,7 @@ from dejanav import (
     Target,
     Velocities,
     World,
+    closest,
     descend,
     distance_within,
     kernel,
@@ -126,7 +128,9 @@ class GlobalPlan:
                     break
         grid = opened
         self._grid, self._total = grid, found.remaining
-        self._lifetime = max(np.isfinite(found.remaining).sum() - FREE_CELLS, 0) / CELLS_PER_SECOND
+        self._lifetime = (
+            max(np.count_nonzero(found.remaining < np.inf) - FREE_CELLS, 0) / CELLS_PER_SECOND
+        )
         if planner != "fmm":
             # A controller needs a smooth cost on both sides of the path, not only along it.
             on_path = np.zeros(grid.shape, dtype=bool)
@@ -137,6 +141,8 @@ class GlobalPlan:
         self.path = grid.points(found.path)
         clearance = grid.sample(grid.clearance, self.path, outside=np.inf)
         self._least = np.minimum(clearance, self._radius + ENOUGH_ROOM) - 1e-3
+        gaps = cdist(self.path, exceptions.passable).min(axis=0)
+        self._in_the_way = exceptions.passable[gaps < self._radius]
 
     @cached_property
     def goals(self) -> cKDTree:
@@ -145,7 +151,7 @@ class GlobalPlan:
 
     def ahead(self, pose: Pose, meters: float) -> Floats:
         """The point of the path this far past the robot."""
-        rest = self.path[np.linalg.norm(self.path - pose[:2], axis=1).argmin() :]
+        rest = self.path[closest(self.path, pose)[0] :]
         return np.asarray(rest[: round(meters / self._grid.resolution) + 1][-1])
 
     def onward(self, pose: Pose, meters: float) -> Floats:
@@ -155,33 +161,34 @@ class GlobalPlan:
         way = grid.points(descend(self._total, start, round(meters / grid.resolution) + 1))
         return way if len(way) > 1 else self.ahead(pose, meters)[None]
 
-    def serves(self, world: World, pose: Pose, distant: Floats, time: float) -> bool:
-        """Whether to keep it. `distant` are the transient obstacles that need not be minded yet."""
-        excused, age = np.concatenate([distant, self.exceptions.passable]), time - self._made
-        if self._holds(world.grid, pose, excused, age):
+    def serves(self, world: World, pose: Pose, time: float) -> bool:
+        """Whether to keep it: the robot is on the path, and nothing new stands in that."""
+        (rest, gap), size = closest(self.path, pose), world.grid.resolution
+        if gap >= MAX_DEVIATION or (self._partial and (len(self.path) - rest) * size < LEG_OVERLAP):
+            return False
+        spots, room = self._narrowed(world.grid, rest, time - self._made)
+
+        def explained(obstacles: Floats) -> bool:
+            excused = np.concatenate([obstacles, self.exceptions.passable])
+            return bool((cdist(spots, excused).min(axis=1, initial=np.inf) <= room + size).all())
+
+        if not len(spots) or explained(world.transient[distant(world.transient, pose)]):
             self._held = time
             return True
         crossing = self._lifetime > 0 and time - self._held < CROSSING_TIME
-        return crossing and self._holds(
-            world.grid, pose, np.vstack([excused, world.transient]), age
-        )
+        return crossing and explained(world.transient)
 
-    def _holds(self, grid: Grid, pose: Pose, excused: Floats, age: float) -> bool:
-        """Whether the robot is on the path, and nothing new stands in it but `excused` points."""
-        gaps = np.hypot(*(self.path - pose[:2]).T)
-        rest = int(gaps.argmin())
-        if self._partial and (len(gaps) - rest) * grid.resolution < LEG_OVERLAP:
-            return False
-        now = grid.clearance_at(self.path[rest:])
-        # Far ahead only a closed way counts. A costly plan is kept while it can be.
-        near = np.arange(len(now)) * grid.resolution <= LOCAL_RANGE
-        closed = now < self._radius - grid.resolution / 2
-        counts = closed & (near | (age >= self._lifetime)) if self._lifetime else closed | near
-        tight = np.flatnonzero((now < self._least[rest:]) & counts)
-        if len(tight) and len(excused):
-            nearest = cdist(self.path[rest:][tight], excused).min(axis=1)
-            tight = tight[nearest > now[tight] + grid.resolution]
-        return bool(gaps[rest] < MAX_DEVIATION and not len(tight))
+    def _narrowed(self, grid: Grid, rest: int, age: float) -> tuple[Floats, Floats]:
+        """The path's points from an index on that have lost too much room; and their clearance."""
+        now = grid.clearance_at(self.path[rest:], self._radius + ENOUGH_ROOM)
+        tight = (now < self._least[rest:]).nonzero()[0]
+        if len(tight):
+            # Far ahead only a closed way counts. A costly plan is kept while it can be.
+            near = tight * grid.resolution <= LOCAL_RANGE
+            closed = now[tight] < self._radius - grid.resolution / 2
+            due = near | (age >= self._lifetime)
+            tight = tight[closed & due if self._lifetime else closed | near]
+        return self.path[rest:][tight], now[tight]
 
     def relieved(self, grid: Grid, pose: Pose, time: float) -> bool:
         """Whether a passable obstacle near the robot has gone since the plan was made."""
@@ -192,11 +199,10 @@ class GlobalPlan:
 
     def blocker(self, grid: Grid, pose: Pose, meters: float) -> tuple[float, float] | None:
         """The passable obstacle that still stands in the next meters of the path, if any."""
-        points = self.exceptions.passable
-        if not len(points):
+        if not len(points := self._in_the_way):
             return None
         points = points[grid.sample(grid.evidence, points) > 0]
-        rest = self.path[np.hypot(*(self.path - pose[:2]).T).argmin() + 1 :]
+        rest = self.path[closest(self.path, pose)[0] + 1 :]
         gaps = cdist(rest[: round(meters / grid.resolution)], points)
         if gaps.min(initial=np.inf) >= self._radius - grid.resolution / 2:
             return None
@@ -206,9 +212,15 @@ class GlobalPlan:
     def remaining(self, points: Floats) -> Floats:
         """The cost from each point to the target, interpolated between cells; inf if unknown."""
         grid, costs = self._grid, np.empty(points.shape[:-1])
-        spots = (points.reshape(-1, 2) - grid.origin) / grid.resolution
-        _interpolate(self._total, spots, costs.ravel())
+        _interpolate(
+            self._total, points.reshape(-1, 2), *grid.origin, grid.resolution, costs.ravel()
+        )
         return costs
+
+
+def distant(points: Floats, pose: Pose) -> Mask:
+    """Which transient obstacles no plan needs to mind yet."""
+    return np.asarray(np.hypot(*(points - pose[:2]).T) > LOCAL_RANGE)
 
 
 def _areas(grid: Grid, pose: Pose, target: Target, margin: float) -> list[tuple[Box, float]]:
@@ -237,8 +249,7 @@ def _costs(
         room = distance_within(grid.occupied, grid.resolution, body.radius + BERTH) - body.radius
         cost += grid.resolution * BERTH_COST * (1 - room / BERTH).clip(min=0)
     if len(exceptions.passable):
-        through = MOVABLE_COST * travel_cost(opened, *arguments)
-        cost = np.where(np.isinf(cost), through, cost)
+        np.copyto(cost, MOVABLE_COST * travel_cost(opened, *arguments), where=cost == np.inf)
     if len(avoid := exceptions.avoided):
         side = np.arange(-AVOID_RADIUS, AVOID_RADIUS + 1e-3, grid.resolution)
         square = np.stack(np.meshgrid(side, side), axis=-1).reshape(-1, 2)
@@ -255,9 +266,12 @@ def _seeds(grid: Grid, target: Target) -> Ints:
 
 
 @kernel
-def _interpolate(total: Floats, spots: Floats, costs: Floats) -> None:
-    for k in range(len(spots)):
-        x, y, value, weight = spots[k, 0] - 0.5, spots[k, 1] - 0.5, 0.0, 0.0
+def _interpolate(
+    total: Floats, points: Floats, x0: float, y0: float, size: float, costs: Floats
+) -> None:
+    for k in range(len(points)):
+        x, y = (points[k, 0] - x0) / size - 0.5, (points[k, 1] - y0) / size - 0.5
+        value, weight = 0.0, 0.0
         left, top = math.floor(x), math.floor(y)
         for row in range(max(top, 0), min(top + 2, total.shape[0])):
             for column in range(max(left, 0), min(left + 2, total.shape[1])):
@@ -267,9 +281,32 @@ def _interpolate(total: Floats, spots: Floats, costs: Floats) -> None:
         costs[k] = value / weight if weight > MIN_WEIGHT else np.inf
 
 
-def obstacles_near(grid: Grid, pose: Pose, reach: float) -> Floats:
-    """The centers of the occupied cells in a square around a pose."""
+def obstacles_near(grid: Grid, pose: Pose, reach: float, above: int = 0) -> Floats:
+    """The centers of the cells in a square around a pose whose evidence is `above` a level."""
     box = pose.square(reach)
-    top, left, bottom, right = (max(k, 0) for k in grid.cell(*box[:2]) + grid.cell(*box[2:]))
-    rows, columns = (grid.evidence[top : bottom + 1, left : right + 1] > 0).nonzero()
-    return grid.points(np.array([rows + top, columns + left]).T)
+    cells = grid.cell(*box[:2]) + grid.cell(*box[2:])
+    return _centers_above(grid.evidence, above, *cells, *grid.origin, grid.resolution)
+
+
+@kernel
+def _centers_above(
+    evidence: Ints,
+    level: int,
+    top: int,
+    left: int,
+    bottom: int,
+    right: int,
+    x: float,
+    y: float,
+    size: float,
+) -> Floats:
+    centers, count = np.empty(((bottom - top + 1) * (right - left + 1), 2)), 0
+    for row in range(max(top, 0), min(bottom + 1, evidence.shape[0])):
+        for column in range(max(left, 0), min(right + 1, evidence.shape[1])):
+            if evidence[row, column] > level:
+                centers[count, 0], centers[count, 1] = (
+                    x + (column + 0.5) * size,
+                    y + (row + 0.5) * size,
+                )
+                count += 1
+    return centers[:count]

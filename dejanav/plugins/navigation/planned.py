@@ -27,7 +27,7 @@ from dejanav import (
 from dejanav.plugins.navigation.blockage import Blockages
 from dejanav.plugins.navigation.coarse_route import next_leg
 from dejanav.plugins.navigation.discrete_controller import DiscreteController
-from dejanav.plugins.navigation.global_plan import Exceptions, GlobalPlan
+from dejanav.plugins.navigation.global_plan import Exceptions, GlobalPlan, distant
 from dejanav.plugins.navigation.progress_checker import ProgressChecker
 from dejanav.plugins.navigation.trajectory_rollout import RolloutController
 
@@ -124,8 +124,7 @@ class FastMarching(Navigation):
             self._avoid = np.vstack([self._avoid, self.route.ahead(pose, STALL_AHEAD)])[-STALLS:]
             self.route = None
         world, plan, time = situation.world, self.route, situation.observation.time
-        distant = self._blockages.distant(world, pose)
-        if not (plan and plan.target is target and plan.serves(world, pose, distant, time)):
+        if not (plan and plan.target is target and plan.serves(world, pose, time)):
             plan = self._plan(situation, target)
         blocker = plan.blocker(grid, pose, STANDOFF)
         if blocker and plan.relieved(grid, pose, time):
@@ -136,7 +135,7 @@ class FastMarching(Navigation):
         self._probing = False
         if (motion := self._controller.follow(grid, pose, plan)) is not None:
             return motion
-        if len(distant) < len(world.transient):
+        if not distant(world.transient, pose).all():
             return self._wait(situation, pose[:2], plan)
         raise NavigationError(Failure.START_BLOCKED)
 
