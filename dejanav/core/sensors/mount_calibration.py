@@ -1,13 +1,14 @@
 """Online calibration of a camera's roll, pitch and height, from the plane of the floor."""
 
 import math
+import statistics
 from collections import deque
 from typing import NamedTuple
 
 import numpy as np
 
-from dejanav.core.sensors.projection import projection
-from dejanav.core.types.arrays import Floats
+from dejanav.core.sensors.projection import MIN_DEPTH, projection
+from dejanav.core.types.arrays import Floats, Ints, inlined, kernel
 from dejanav.core.types.body import Camera
 
 #: The largest error that is corrected, in radians and meters: twice what measuring by hand leaves.
@@ -24,6 +25,12 @@ _HYPOTHESES, _MIN_INLIERS = 48, 25
 _MIN_SHARE = 0.6
 #: The estimate is the median of this many fits, so that a ramp or a step does not move it.
 _FITS = 101
+#: Floor is sought at about this many pixels, and a hypothesis is scored on so many points.
+_LATTICE, _SCORED = 500, 300
+#: A floor point's height has this deviation in meters, and as much more for each meter of distance.
+_SIGMA = 0.003
+#: An inlier is within this many deviations of the plane.
+_GATE = 2.0
 
 
 class MountError(NamedTuple):
@@ -49,7 +56,7 @@ class MountCalibration:
 
     def __init__(self) -> None:
         self.error = MountError()
-        #: Floor candidates by frame, from the point under the camera, with x along its heading.
+        #: Floor candidates by frame.
         self._pool: deque[Floats] = deque(maxlen=_FRAMES)
         self._fits: deque[tuple[float, float, float]] = deque(maxlen=_FITS)
         self._rng, self._count = np.random.default_rng(0), 0
@@ -78,48 +85,104 @@ class MountCalibration:
         along, across, offset = plane.tolist()
         distance = (height - offset) / math.sqrt(1 + along**2 + across**2)
         self._fits.append((-math.atan(across), math.atan(along), distance - height))
-        fitted = MountError(*np.median(self._fits, axis=0).tolist())
-        roll, pitch, lift = np.abs(np.subtract(fitted, self.error))
+        fitted = MountError(*map(statistics.median, zip(*self._fits, strict=True)))
+        roll, pitch, lift = (abs(new - old) for new, old in zip(fitted, self.error, strict=True))
         if max(roll, pitch) > DEAD_BAND_TILT or lift > DEAD_BAND_OFFSET:
             self.error = fitted
 
 
 def _floor_candidates(camera: Camera, depth: Floats) -> Floats:
-    """A lattice of points that lie near the declared floor, on a surface that is about level."""
-    optics, step = projection(camera), max(math.isqrt(depth.size // 500), 1)
-    lattice = np.s_[step // 2 :: step, step // 2 :: step]
-    valid = optics.valid(depth[lattice])
-    points = optics.rays[lattice] * np.where(valid, depth[lattice], np.nan)[..., None]
-    plane = (points[..., 0] + 1j * points[..., 1]) * np.exp(-1j * camera.mount.yaw)
-    z = points[..., 2] + camera.mount.z
-    level = np.abs(np.diff(z, axis=0)) < 3 * MAX_TILT * np.abs(np.diff(plane, axis=0))
-    near = np.abs(z[1:]) < MAX_OFFSET + MAX_TILT * np.abs(plane[1:])
-    plane, z = plane[1:][level & near], z[1:][level & near]
-    return np.column_stack([plane.real, plane.imag, z])
+    """A lattice of points that lie near the declared floor, on a surface that is about level.
+
+    A row is x, y, 1 and z, each over the deviation of z. The origin is under the camera, and x
+    is along its heading.
+    """
+    step, mount = max(math.isqrt(depth.size // _LATTICE), 1), camera.mount
+    rows = np.empty(((len(depth) // step + 1) * (depth.shape[1] // step + 1), 4))
+    view = projection(camera).rays, mount.z, mount.yaw, camera.max_depth
+    return rows[: _list_floor(np.ascontiguousarray(depth), step, *view, rows)]
 
 
-def _fit_plane(points: Floats, rng: np.random.Generator) -> Floats | None:
+def _fit_plane(rows: Floats, rng: np.random.Generator) -> Floats | None:
     """The a, b and c of z = ax + by + c, within the limits; None if no such plane is there."""
-    design, z = np.column_stack([points[:, :2], np.ones(len(points))]), points[:, 2]
-    # Range noise of a depth camera moves a floor point up or down in proportion to its distance.
-    sigmas = 0.003 + 0.003 * np.hypot(points[:, 0], points[:, 1])
-    design, z = design / sigmas[:, None], z / sigmas
-    limits = np.array([MAX_TILT, MAX_TILT, MAX_OFFSET])
-    prior = np.diag((3 / limits) ** 2)
+    plane = np.empty(3)
+    inliers = _ransac(
+        rows, rng.integers(len(rows), size=(_HYPOTHESES, 4)), np.empty(len(rows), np.int64), plane
+    )
+    supported = inliers >= max(_MIN_INLIERS, _MIN_SHARE * len(rows))
+    within = max(abs(plane[0]), abs(plane[1])) <= MAX_TILT and abs(plane[2]) <= MAX_OFFSET
+    return plane if supported and within else None
 
-    def solve(rows: Floats, values: Floats) -> Floats:
-        transposed = rows.swapaxes(-1, -2)
-        return np.linalg.solve(transposed @ rows + prior, transposed @ values[..., None])[..., 0]
 
-    draws = rng.integers(len(points), size=(_HYPOTHESES, 4))
-    planes, sample = solve(design[draws], z[draws]), np.s_[:: len(points) // 300 + 1]
-    costs = np.minimum((planes @ design[sample].T - z[sample]) ** 2, 4).sum(axis=1)
-    plane = planes[costs.argmin()]
+@kernel
+def _list_floor(
+    depth: Floats, step: int, rays: Floats, eye: float, yaw: float, max_depth: float, rows: Floats
+) -> int:
+    count, cos, sin = 0, math.cos(yaw), math.sin(yaw)
+    for i in range(step // 2 + step, depth.shape[0], step):
+        for j in range(step // 2, depth.shape[1], step):
+            own, above = depth[i, j], depth[i - step, j]
+            if not (MIN_DEPTH < own <= max_depth and MIN_DEPTH < above <= max_depth):
+                continue
+            x, y, z = rays[i, j, 0] * own, rays[i, j, 1] * own, rays[i, j, 2] * own + eye
+            run = math.hypot(x - rays[i - step, j, 0] * above, y - rays[i - step, j, 1] * above)
+            rise, distance = z - eye - rays[i - step, j, 2] * above, math.hypot(x, y)
+            if abs(rise) < 3 * MAX_TILT * run and abs(z) < MAX_OFFSET + MAX_TILT * distance:
+                weight = 1 / (_SIGMA * (1 + distance))
+                rows[count, 0], rows[count, 1] = (
+                    (cos * x + sin * y) * weight,
+                    (cos * y - sin * x) * weight,
+                )
+                rows[count, 2], rows[count, 3], count = weight, z * weight, count + 1
+    return count
+
+
+@inlined
+def _least_squares(rows: Floats, chosen: Ints, count: int) -> tuple[float, float, float]:
+    # By Cramer's rule, with a prior that puts the limits at three deviations.
+    xx = yy = 9 / (MAX_TILT * MAX_TILT)
+    ww = 9 / (MAX_OFFSET * MAX_OFFSET)
+    xy = xw = yw = xz = yz = wz = 0.0
+    for k in range(count):
+        x, y, w, z = rows[chosen[k], 0], rows[chosen[k], 1], rows[chosen[k], 2], rows[chosen[k], 3]
+        xx, yy, ww, xy, xw, yw = (
+            xx + x * x,
+            yy + y * y,
+            ww + w * w,
+            xy + x * y,
+            xw + x * w,
+            yw + y * w,
+        )
+        xz, yz, wz = xz + x * z, yz + y * z, wz + w * z
+    a, b, c = yy * ww - yw * yw, xw * yw - xy * ww, xy * yw - xw * yy
+    d, e, f = xx * ww - xw * xw, xy * xw - xx * yw, xx * yy - xy * xy
+    scale = 1 / (xx * a + xy * b + xw * c)
+    return (
+        (a * xz + b * yz + c * wz) * scale,
+        (b * xz + d * yz + e * wz) * scale,
+        (c * xz + e * yz + f * wz) * scale,
+    )
+
+
+@kernel
+def _ransac(rows: Floats, draws: Ints, inliers: Ints, plane: Floats) -> int:
+    # The best of the planes through the `draws`, refitted twice. Returns the number of its inliers.
+    least, best, count = np.inf, (0.0, 0.0, 0.0), 0
+    for draw in draws:
+        (a, b, c), cost = _least_squares(rows, draw, len(draw)), 0.0
+        for k in range(0, len(rows), len(rows) // _SCORED + 1):
+            error = a * rows[k, 0] + b * rows[k, 1] + c * rows[k, 2] - rows[k, 3]
+            cost += min(error * error, _GATE * _GATE)
+        if cost < least:
+            least, best = cost, (a, b, c)
     for _ in range(2):
-        inliers = np.abs(design @ plane - z) < 2
-        plane = solve(design[inliers], z[inliers])
-    supported = inliers.sum() >= max(_MIN_INLIERS, _MIN_SHARE * len(points))
-    return plane if supported and (np.abs(plane) <= limits).all() else None
+        (a, b, c), count = best, 0
+        for k in range(len(rows)):
+            inliers[count] = k
+            count += abs(a * rows[k, 0] + b * rows[k, 1] + c * rows[k, 2] - rows[k, 3]) < _GATE
+        best = _least_squares(rows, inliers, count)
+    plane[0], plane[1], plane[2] = best
+    return count
 
 
 def with_error(camera: Camera, error: MountError) -> Camera:

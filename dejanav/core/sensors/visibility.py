@@ -97,15 +97,16 @@ def views_of(
 @kernel
 def _least_around(depth: Floats, max_depth: np.float32, least: Floats) -> None:
     blocks, line = np.empty(least.shape, np.float32), np.empty(depth.shape[1], np.float32)
-    counts = np.empty(depth.shape[1], np.int32)
+    counts, far = np.empty(depth.shape[1], np.int32), np.float32(np.inf)
     for row in range(len(least)):
         line[:], counts[:] = np.inf, 0
-        for values in depth[row * _SHRINK : (row + 1) * _SHRINK]:
-            for k in range(len(line)):
-                value = values[k]
-                known = ((value > np.float32(MIN_DEPTH)) & (value <= max_depth)) | (value == np.inf)
-                line[k] = value if known & (value < line[k]) else line[k]
-                counts[k] += known
+        for i in range(row * _SHRINK, (row + 1) * _SHRINK):
+            for k in range(len(line)):  # It runs as SIMD.
+                value = depth[i, k]
+                known = ((value > np.float32(MIN_DEPTH)) & (value <= max_depth)) | (value == far)
+                value = value if known else far
+                line[k] = value if value < line[k] else line[k]
+                counts[k] += np.int32(known)
         for k in range(least.shape[1]):
             j = k * _SHRINK
             valid = counts[j] + counts[j + 1] + counts[j + 2] + counts[j + 3] >= _SHRINK**2 // 2

@@ -105,8 +105,9 @@ class Instance(Record):
         known = vars(self)
         fields = {name: known[name] for name in _FIELDS} | changes
         copy = Instance.model_validate(fields | {"belief": 0.0} if fields["deleted"] else fields)
-        if "points" not in changes:
-            vars(copy).update({name: known[name] for name in _OF_POINTS if name in known})
+        for sources, derived in _DERIVED:
+            if sources.isdisjoint(changes):
+                vars(copy).update({name: known[name] for name in derived if name in known})
         return copy
 
     def moved(self, pose: Pose, **changes: object) -> "Instance":
@@ -126,8 +127,7 @@ class Instance(Record):
         if self.category != other.category and (self.retyped or other.retyped):
             return self.replace(retyped=None).is_same(other.replace(retyped=None), gap)
         named_alike = self.category == other.category
-        least_share = min(item.shares.get(item.category, 1) for item in (self, other))
-        if named_alike and least_share > SURE_SHARE:
+        if named_alike and self._sure_of_name and other._sure_of_name:
             return True
         one_name = len(self.evidence) == len(other.evidence) == 1 and self.embedding is None
         if one_name and max(self.belief, other.belief) >= SURE_BELIEF:
@@ -167,6 +167,10 @@ class Instance(Record):
             deleted=self.deleted or other.deleted,
         )
 
+    @property
+    def _sure_of_name(self) -> bool:
+        return len(self.evidence) == 1 or self.shares.get(self.category, 1) > SURE_SHARE
+
     def _share_in(self, other: "Instance", gap: float) -> float:
         """How much of this one lies in the other: of its footprint or its height, the lesser."""
         (low, high), (other_low, other_high) = self.bounds[:, 2], other.bounds[:, 2]
@@ -197,7 +201,12 @@ class Instance(Record):
         return mine / (mine + yours)
 
 
-_FIELDS, _OF_POINTS = tuple(Instance.model_fields), ("bounds", "box", "size")
+_FIELDS = tuple(Instance.model_fields)
+#: Fields, and the cached properties that depend on them alone.
+_DERIVED = (
+    ({"points"}, ("bounds", "box", "size")),
+    ({"evidence", "retyped"}, ("category", "detected", "shares")),
+)
 
 
 def around(objects: Iterable[Instance], box: Box, gap: float = 0.0) -> list[Instance]:

@@ -75,9 +75,13 @@ class Detection(Record):
     category: str
     score: float = Field(ge=0, le=1, description="The chance that it is right")
     points: Annotated[Floats, shaped(np.float64, None, 3)]
-    alternatives: Mapping[str, float] = Field({}, description="The chances of other categories")
+    alternatives: Mapping[str, float] = Field(
+        default_factory=dict, description="The chances of other categories"
+    )
     embedding: Embedding | None = None
-    colors: Mapping[str, float] = Field({}, description="The share of its pixels by color name")
+    colors: Mapping[str, float] = Field(
+        default_factory=dict, description="The share of its pixels by color name"
+    )
 
 
 class Percept(Record):
@@ -109,7 +113,7 @@ class Estimate(Record):
     pose: Pose
     covariance: Covariance | None = Field(None, description="Of the pose, in the map frame")
     keyframe: tuple[float, Pose] | None = None
-    corrections: Mapping[float, Pose] = {}
+    corrections: Mapping[float, Pose] = Field(default_factory=dict)
     status: Literal["tracking", "doubtful", "restarted"] = "tracking"
 
     def corrected(self, poses: Mapping[float, Pose]) -> dict[float, Pose]:

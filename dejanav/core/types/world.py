@@ -52,10 +52,12 @@ class World(Record):
     miss_rate: float = Field(0.0, description="That of the detector that found the objects")
     perceived_at: float | None = Field(None, description="The time of this step's percept, if any")
     affinities: Mapping[str, float] = Field(
-        {}, description="By category and room type: the log of how much likelier it makes the goal"
+        default_factory=dict,
+        description="By category and room type: the log of how much likelier it makes the goal",
     )
     former_places: Mapping[str, Sequence[tuple[float, float]]] = Field(
-        {}, description="By category: where such objects stood, once for each time that one left"
+        default_factory=dict,
+        description="By category: where such objects stood, once for each time that one left",
     )
     router: Router | None = Field(None, description="Plans over the remembered scene graph")
     zones: tuple[Zone, ...] = ()

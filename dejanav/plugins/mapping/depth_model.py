@@ -142,8 +142,7 @@ def _bin_pixels(
         if z < (2 * FLOOR_GAP if value > max_depth else -tolerance):
             continue  # It does not show that there is floor.
         lowest[sector, step] = min(lowest[sector, step], slope)
-        if z <= near_roof and distance > reach[sector]:
-            reach[sector] = distance
+        reach[sector] = max(reach[sector], distance if z <= near_roof else np.float32(0))
         if value > max_depth:
             continue
         if z < tolerance:

@@ -1,10 +1,11 @@
 """The occupancy update: one sweep's hits and misses, written into a grid's log-odds."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from dejanav import Floats, Grid, Ints, Mask, Pose, kernel
+from dejanav import Box, Floats, Grid, Ints, Mask, Pose, kernel
 from dejanav.plugins.mapping.sweep import BACKDROP, FLOOR, HIT, PERSON, STEP, UNSEEN, Sweep
 
 #: Log-odds, in steps of about half a nat: what a hit adds, and a look through all of a cell takes.
@@ -24,19 +25,31 @@ NOISE_CELLS = 3
 HALF_DIAGONAL = 0.75
 
 
-def footprint_of(pose: Pose, sweep: Sweep) -> tuple[Floats, Floats]:
-    """In the map frame: the outline of a sweep's free space, from the sensor on; and its points."""
-    rim = np.empty((2 * len(sweep.reach) + 1, 2))
-    _outline(sweep.reach, sweep.spacing, *pose.compose(sweep.origin), rim)
-    return rim, pose.apply(sweep.points)
+class Footprint(NamedTuple):
+    """A sweep in the map frame."""
+
+    #: The sensor's pose, and the outline of the free space from there on.
+    sensor: Pose
+    rim: Floats
+    points: Floats
+    #: The box around both.
+    box: Box
+
+
+def footprint_of(pose: Pose, sweep: Sweep) -> Footprint:
+    """Of a sweep that was taken at a pose."""
+    rim, sensor = np.empty((2 * len(sweep.reach) + 1, 2)), pose.compose(sweep.origin)
+    points = pose.apply(sweep.points)
+    return Footprint(
+        sensor, rim, points, _outline(sweep.reach, sweep.spacing, *sensor, points, rim)
+    )
 
 
 def apply_sweep(
     grid: Grid,
     touched: Mask,
-    pose: Pose,
     sweep: Sweep,
-    footprint: tuple[Floats, Floats],
+    footprint: Footprint,
     roof: float,
     laser_level: int,
 ) -> Ints:
@@ -45,9 +58,9 @@ def apply_sweep(
     `roof` is the robot's height. `laser_level` is the laser's if there is a camera too, and else
     -1. Returns the hits that are transient: row, column, level before, and whether on a person.
     """
-    rim, points = footprint
+    sensor, rim, points, _ = footprint
     # For the kernels: the grid's corner x, y; the sensor's x, y and heading; and a cell's side.
-    place = np.array([*grid.origin, *pose.compose(sweep.origin), grid.resolution])
+    place = np.array([*grid.origin, *sensor, grid.resolution])
     view = np.array([sweep.spacing, sweep.eye, sweep.rise, roof, laser_level, sweep.clear.min()])
     layers = grid.evidence, grid.height, touched
     by_laser = sweep.eye == math.inf
@@ -57,13 +70,21 @@ def apply_sweep(
 
 
 @kernel
-def _outline(reach: Floats, spacing: float, x: float, y: float, yaw: float, rim: Floats) -> None:
+def _outline(
+    reach: Floats, spacing: float, x: float, y: float, yaw: float, points: Floats, rim: Floats
+) -> Box:
     rim[0, 0], rim[0, 1] = x, y
     for edge in range(len(reach) + 1):
         cos, sin = math.cos(yaw + edge * spacing), math.sin(yaw + edge * spacing)
         for sector in range(max(edge - 1, 0), min(edge + 1, len(reach))):
             k = sector + edge + 1
             rim[k, 0], rim[k, 1] = x + reach[sector] * cos, y + reach[sector] * sin
+    left, bottom, right, top = x, y, x, y
+    for part in (rim, points):
+        for k in range(len(part)):
+            left, right = min(left, part[k, 0]), max(right, part[k, 0])
+            bottom, top = min(bottom, part[k, 1]), max(top, part[k, 1])
+    return left, bottom, right, top
 
 
 @kernel

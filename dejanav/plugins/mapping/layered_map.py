@@ -4,9 +4,8 @@ import math
 from collections.abc import Mapping
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from dejanav import Body, Clearances, Floats, Grid, Ints, Mask, Pose, kernel
+from dejanav import Body, Box, Clearances, Floats, Grid, Ints, Mask, Pose, kernel
 from dejanav.plugins.mapping.contact_layer import FELT_ONCE, ContactLayer
 from dejanav.plugins.mapping.grid_update import (
     FREE,
@@ -44,9 +43,9 @@ class LayeredMap:
         self._transient, self._contacts = TransientLayer(expiry, settling), ContactLayer(body)
         self._margin = max(MARGIN, 4 * resolution)
         self._submaps = Submaps(resolution)
-        #: The cells of the open submap, and points that bound them.
+        #: The cells of the open submap, and the least and the greatest x and y of them.
         self._touched = self._grid.blank()
-        self._bounds: Floats | None = None
+        self._bounds: list[tuple[float, float]] | None = None
 
     def view(self) -> Grid:
         """The map as it stands. It shares its arrays, which later updates change."""
@@ -58,17 +57,17 @@ class LayeredMap:
 
     def add_sweep(self, pose: Pose, sweep: Sweep, time: float = 0.0) -> None:
         """Take in a reading that was made at a pose."""
-        rim, points = footprint = footprint_of(pose, sweep)
-        grid, roof = self._cover(np.concatenate([rim, points[:, :2]])), self._body.height
-        hits = apply_sweep(grid, self._touched, pose, sweep, footprint, roof, self._laser_level)
+        footprint, roof = footprint_of(pose, sweep), self._body.height
+        grid = self._cover(footprint.box)
+        hits = apply_sweep(grid, self._touched, sweep, footprint, roof, self._laser_level)
         self._transient.add(grid, hits, time)
         if sweep.eye == math.inf and self._laser_level < 0:  # A camera may see what a laser cannot.
-            self._transient.drop_trails(grid, hits, pose.compose(sweep.origin), time)
+            self._transient.drop_trails(grid, hits, footprint.sensor, time)
 
     def add_patch(self, pose: Pose, patch: Grid) -> None:
         """Take in a small map that lies at a pose. Its floor wears down obstacles, slowly."""
         corners = pose.apply(patch.corners)
-        grid = self._cover(corners)
+        grid = self._cover((*corners.min(axis=0), *corners.max(axis=0)))
         part = grid.part(corners)
         spots, now = part.centers(pose.inverse()), part.evidence
         free, level = patch.sample(patch.free, spots) > 0, patch.sample(patch.height, spots)
@@ -89,14 +88,14 @@ class LayeredMap:
 
     def add_footprint(self, pose: Pose) -> None:
         """Where the robot stands is free."""
-        grid = self._cover(np.reshape(pose.square(self._body.radius), (2, 2)))
+        grid = self._cover(pose.square(self._body.radius))
         x, y = ((pose[k] - grid.origin[k]) / grid.resolution for k in (0, 1))
         radius = max(self._body.radius / grid.resolution - 1, math.sqrt(0.5))
         _free_disc(grid.evidence, grid.height, self._touched, x, y, radius)
 
     def add_contact(self, pose: Pose) -> None:
         """The robot was blocked at a pose."""
-        grid = self._cover(np.reshape(pose.square(self._contacts.reach), (2, 2)))
+        grid = self._cover(pose.square(self._contacts.reach))
         points, height = self._contacts.explain(grid, pose)
         unseen = (grid.sample(grid.evidence, points) <= 0) | (
             grid.sample(grid.height, points) == FELT_ONCE
@@ -107,7 +106,7 @@ class LayeredMap:
     def finish_submap(self, keyframe: float) -> None:
         """Tie all that was touched since the last call to a keyframe."""
         if self._bounds is not None:
-            self._submaps.add(self._grid, self._touched, self._bounds, keyframe)
+            self._submaps.add(self._grid, self._touched, np.array(self._bounds), keyframe)
             self._bounds = None
 
     def correct(self, shifts: Mapping[float, Pose], latest: Pose) -> None:
@@ -120,11 +119,11 @@ class LayeredMap:
             self._submaps.paint(self._grid)
             self._transient.move(old, self._grid, latest)
 
-    def _cover(self, points: ArrayLike) -> Grid:
-        """The grid, grown to hold some points, which now count toward the open submap's bounds."""
-        spots, old = np.asarray(points), self._grid
-        bounds = _bounds(spots, spots[:1] if self._bounds is None else self._bounds)
-        if self._bounds is not None and bounds.tobytes() == self._bounds.tobytes():
+    def _cover(self, box: Box) -> Grid:
+        """The grid, grown to hold a box, which now counts toward the open submap's bounds."""
+        xs, ys = zip(box[:2], box[2:], *self._bounds or (), strict=True)
+        bounds, old = [(min(xs), min(ys)), (max(xs), max(ys))], self._grid
+        if bounds == self._bounds:
             return old
         slack = GROWTH + GROWTH_SHARE * max(old.shape) * old.resolution
         grid = old.covering(bounds, self._margin, slack)
@@ -140,17 +139,6 @@ class LayeredMap:
     def _touched_in(self, part: Grid) -> Mask:
         row, column = self._grid.cell(*part.span[:2])
         return self._touched[row : row + part.shape[0], column : column + part.shape[1]]
-
-
-@kernel
-def _bounds(points: Floats, more: Floats) -> Floats:
-    bounds = np.empty((2, 2))
-    for axis in range(2):
-        low, high = min(more[0, axis], more[-1, axis]), max(more[0, axis], more[-1, axis])
-        for k in range(len(points)):
-            low, high = min(low, points[k, axis]), max(high, points[k, axis])
-        bounds[0, axis], bounds[1, axis] = low, high
-    return bounds
 
 
 @kernel
