@@ -6,7 +6,18 @@ from functools import lru_cache
 
 import numpy as np
 
-from dejanav import Body, Camera, Floats, Ints, Mask, Pose, kernel, on_surfaces, projection
+from dejanav import (
+    MIN_DEPTH,
+    Body,
+    Camera,
+    Floats,
+    Ints,
+    Mask,
+    Pose,
+    kernel,
+    on_surfaces,
+    projection,
+)
 from dejanav.plugins.mapping.sweep import BACKDROP, FLOOR, HIT, STEP, SUSPECTED_DROP, UNSEEN, Sweep
 
 #: Heights in meters. A surface above the robot that is seen both below and above `WALL_LEVEL` is
@@ -24,8 +35,6 @@ MAX_SLOPE = 0.5
 #: A sector is at least this many radians wide, a cell at 4 m; and the second in pixels, so that no
 #: sector is without a column of the image.
 MIN_SECTOR, MIN_SECTOR_PIXELS = math.radians(0.75), 1.05
-#: A depth of fewer meters is no reading.
-MIN_DEPTH = 0.02
 #: Surfaces up to this many meters above the robot still hide the space behind them.
 HEADROOM = 0.1
 #: Behind an obstacle, a ray shows free space only below this share of the camera's height.
