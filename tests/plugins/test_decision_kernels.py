@@ -8,11 +8,12 @@ import shapely
 from helpers import drawn, random_grid, seeds
 from hypothesis import given
 from scipy import ndimage
+from scipy.cluster.hierarchy import fclusterdata
 
-from dejanav import Body, Observation, Pose, Situation, Target, World
+from dejanav import Body, Observation, Pose, Situation, Target, World, closest
 from dejanav.plugins.exploration import bayesian
 from dejanav.plugins.exploration.information import expected_information
-from dejanav.plugins.navigation import discrete_controller, global_plan
+from dejanav.plugins.navigation import blockage, discrete_controller, global_plan
 
 
 @given(seeds)
@@ -47,7 +48,7 @@ def test_interpolating_the_cost_to_go(seed):
     rng = np.random.default_rng(seed)
     total = np.where(rng.random((9, 12)) < 0.3, np.inf, rng.random((9, 12)))
     spots, costs = rng.uniform(-1, 13, (100, 2)), np.empty(100)
-    global_plan._interpolate(total, spots, costs)
+    global_plan._interpolate(total, spots, 0.0, 0.0, 1.0, costs)
     value, weight = (
         ndimage.map_coordinates(layer, spots.T[::-1] - 0.5, order=1, mode="grid-constant")
         for layer in (np.nan_to_num(total, posinf=0), np.isfinite(total) * 1.0)
@@ -77,7 +78,7 @@ def test_weighing_two_strides(seed):
     obstacles = rng.uniform(0.3, 0.9, 4) * np.exp(1j * rng.uniform(0, 7, 4))
     trail, goals, cost = strides[[1]] + 0.01, strides[[4]] + 0.02, np.empty(5)
     discrete_controller._score_headings(
-        0j, strides, turns, remaining, obstacles, trail, goals, 0.05, 0.18, 0.52, cost
+        0j, strides, turns, remaining, obstacles, trail, goals, 0.05, 0.18, 0.52, 1, cost
     )
 
     def toll(start, stride):
@@ -91,4 +92,31 @@ def test_weighing_two_strides(seed):
         tolls = [toll(first, second) for second in strides]
         onward = (0.25 + 0.03 * np.abs(turns - turns[k]) + remaining[k, :5] + tolls).min()
         onward = 0 if k == 4 else min(max(onward, remaining[k, 5] - 0.1), 1e4)
-        assert cost[k] == pytest.approx(0.03 * abs(turns[k]) + toll(0j, first) + onward)
+        turning = 0.03 * (abs(turns[k]) + 4 * (turns[k] < 0))
+        assert cost[k] == pytest.approx(turning + toll(0j, first) + onward)
+
+
+@given(seeds)
+def test_sight_ends_beside_an_obstacle(seed):
+    grid = random_grid(seed)
+    assert np.array_equal(grid.opaque, ndimage.binary_dilation(grid.occupied, np.ones((3, 3))))
+
+
+@given(seeds)
+def test_the_obstacles_around_a_pose_and_the_closest_of_them(seed):
+    grid, pose = random_grid(seed), Pose(*np.random.default_rng(seed).uniform(-3, 4, 2))
+    cells = np.argwhere(grid.occupied)
+    low, high = grid.cells(np.reshape(pose.square(1.5), (2, 2)))
+    expected = grid.points(cells[((cells >= low) & (cells <= high)).all(axis=1)])
+    assert np.array_equal(global_plan.obstacles_near(grid, pose, 1.5), expected)
+    gaps = [*map(pose.distance, expected)]
+    nearest = (np.argmin(gaps), min(gaps)) if gaps else (-1, np.inf)
+    assert closest(expected, pose) == pytest.approx(nearest)
+
+
+@given(seeds)
+def test_only_small_clusters_may_be_people(seed):
+    points = np.random.default_rng(seed).uniform(0, 3, (80, 2))
+    labels = fclusterdata(points, blockage.LINK, criterion="distance")
+    sizes = np.array([np.hypot(*np.ptp(points[labels == k], axis=0)) for k in labels])
+    assert np.array_equal(blockage._person_sized(points), points[sizes <= blockage.BLOCKAGE_SIZE])
