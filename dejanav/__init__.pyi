@@ -86,6 +86,7 @@ from .core.types.arrays import Complex as Complex
 from .core.types.arrays import Floats as Floats
 from .core.types.arrays import Ints as Ints
 from .core.types.arrays import Mask as Mask
+from .core.types.arrays import inlined as inlined
 from .core.types.arrays import kernel as kernel
 from .core.types.body import Body as Body
 from .core.types.body import Camera as Camera

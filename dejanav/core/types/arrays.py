@@ -59,8 +59,11 @@ def kernel(function: _Function) -> _Function:
 
 
 def inlined(function: _Function) -> _Function:
-    """A small part of kernels, compiled into each that calls it. It must be in their file."""
-    return cast(_Function, jit(function, forceinline=True))
+    """A part of kernels, compiled into each that calls it. It must be in their file."""
+    # numba takes the function for its compiled form, which then needs no interface to Python.
+    compiled = jit(function, forceinline=True, no_cpython_wrapper=True)
+    vars(function).update(compiled=compiled, _numba_type_=compiled._numba_type_)
+    return function
 
 
 @cache

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dejanav import Box, Floats, Grid, Ints, Mask, Pose, kernel
+from dejanav import Box, Floats, Grid, Ints, Mask, Pose, inlined, kernel
 from dejanav.plugins.mapping.sweep import BACKDROP, FLOOR, HIT, PERSON, STEP, UNSEEN, Sweep
 
 #: Log-odds, in steps of about half a nat: what a hit adds, and a look through all of a cell takes.
@@ -87,7 +87,7 @@ def _outline(
     return left, bottom, right, top
 
 
-@kernel
+@inlined
 def _in_shadow(evidence: Ints, height: Ints, spot: complex, sensor: complex, level: int) -> bool:
     # Whether a sure obstacle of this height stands just before a spot. Both points are in cells.
     back, found = sensor - spot, False
@@ -116,7 +116,7 @@ def _note_hits(evidence: Ints, height: Ints, points: Floats, place: Floats, by_l
     return hits[:count]
 
 
-@kernel
+@inlined
 def _angle(x: float, y: float) -> float:
     # atan2 within [0, 2 pi), to 0.002 radians, which is a small part of a sector.
     ratio = min(abs(x), abs(y)) / max(abs(x), abs(y), 1e-12)
@@ -126,7 +126,7 @@ def _angle(x: float, y: float) -> float:
     return 2 * math.pi - angle if y < 0 else angle
 
 
-@kernel
+@inlined
 def _polar(first: int, dy: float, place: Floats, distances: Floats, angles: Floats) -> None:
     # Where a row's cells lie from the sensor, from one column on. The loop runs as SIMD.
     x, size, cos, sin = place[2] - place[0], place[5], math.cos(place[4]), math.sin(place[4])
@@ -136,7 +136,7 @@ def _polar(first: int, dy: float, place: Floats, distances: Floats, angles: Floa
         angles[k] = _angle(cos * dx + sin * dy, cos * dy - sin * dx)
 
 
-@kernel
+@inlined
 def _row_spans(rim: Floats, place: Floats, rows: int) -> Floats:
     # In each row, only the cells between the outline's first and last crossing can be in view.
     spans, size = np.empty((rows, 2)), place[5]
@@ -226,7 +226,7 @@ def _clear(
                 height[row, column] = level if now > 0 else height[row, column]
 
 
-@kernel
+@inlined
 def _beside_obstacle(evidence: Ints, row: int, column: int) -> bool:
     # Such a cell holds that obstacle's edge, which some rays pass and others hit.
     found = False

@@ -6,7 +6,20 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from dejanav import Body, Floats, Grid, Ints, Mask, Move, Observation, Pose, Steps, closest, kernel
+from dejanav import (
+    Body,
+    Floats,
+    Grid,
+    Ints,
+    Mask,
+    Move,
+    Observation,
+    Pose,
+    Steps,
+    closest,
+    inlined,
+    kernel,
+)
 from dejanav.plugins.navigation.global_plan import OFF_THE_PLAN, GlobalPlan, obstacles_near
 
 #: What one turn is worth, in meters of path.
@@ -117,12 +130,12 @@ def _complex(points: Floats) -> _Complex:
     return np.ascontiguousarray(points).view(np.complex128).ravel()
 
 
-@kernel
+@inlined
 def _square(offset: complex) -> float:
     return offset.real**2 + offset.imag**2
 
 
-@kernel
+@inlined
 def _step_cost(
     start: complex,
     stride: complex,
