@@ -316,7 +316,7 @@ def test_walls_that_are_nearly_square_by_chance_do_not_turn_the_map():
 
     motion.advance(Pose(1, 0, 0), None)
     motion.predict()
-    motion.update(np.zeros((3, 3)), np.zeros(3), rejected=False)
+    motion.update(None)
     motion.noise[:] = 1e-6  # Later scans show that odometry is nearly exact.
     drift, lost = motion.take_drift()
     assert (drift[2, 2] > 0.05**2, lost) == (True, pytest.approx(1e-6))

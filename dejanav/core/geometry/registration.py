@@ -30,8 +30,8 @@ REPAIRING = PAIRING_RADIUS / 20
 #: An inlier lies within this many standard deviations of its surface.
 INLIER_SIGMAS = 3
 
-#: The spatial hash: its cells' side in meters, and the number after which they wrap around.
-_CELL, _WRAP = 0.25, 128
+#: The spatial hash: its cells' side in meters, and the most after which they wrap around.
+_CELL, _MAX_WRAP = 0.25, 128
 _IDENTITY: Floats = np.eye(3)
 
 
@@ -72,7 +72,8 @@ class ScanMatcher:
     def __init__(self, scan: Scan, free: Complex | None = None) -> None:
         self.scan, self._free = scan, free
         self._fields: dict[float, LikelihoodField] = {}
-        first, following = np.full(_WRAP**2, -1, np.int32), np.empty(len(scan), np.int32)
+        side = min(4 << (len(scan).bit_length() // 2), _MAX_WRAP)  # About 16 cells a point.
+        first, following = np.empty((side, side), np.int32), np.empty(len(scan), np.int32)
         _hash(scan.points, first, following)
         self._index = scan.points, scan.normals, first, following
 
@@ -135,14 +136,15 @@ def _observable(sums: _Sums) -> Floats:
 
 
 @inlined
-def _slot(column: int, row: int) -> int:
-    return (column & (_WRAP - 1)) * _WRAP + (row & (_WRAP - 1))
+def _slot(column: int, row: int, first: Ints) -> tuple[np.uint32, np.uint32]:
+    return np.uint32(column & (len(first) - 1)), np.uint32(row & (len(first) - 1))
 
 
 @kernel
 def _hash(points: Complex, first: Ints, following: Ints) -> None:
+    first[:] = -1
     for k in range(len(points)):
-        slot = _slot(math.floor(points[k].real / _CELL), math.floor(points[k].imag / _CELL))
+        slot = _slot(math.floor(points[k].real / _CELL), math.floor(points[k].imag / _CELL), first)
         following[k], first[slot] = first[slot], k
 
 
@@ -156,15 +158,19 @@ def _nearest(
     first: Ints,
     following: Ints,
 ) -> int:
-    x, y, span, least, best = point.real / _CELL, point.imag / _CELL, radius / _CELL, radius**2, -1
-    for column in range(math.floor(x - span), math.floor(x + span) + 1):
-        for row in range(math.floor(y - span), math.floor(y + span) + 1):
-            j = first[_slot(column, row)]
-            while j >= 0:
-                square = (others[j].real - point.real) ** 2 + (others[j].imag - point.imag) ** 2
-                if square < least and (normals[j] * normal.conjugate()).real > MIN_COSINE:
-                    least, best = square, j
-                j = following[j]
+    # The point's own cell comes first, as a neighbor there leaves few other cells to search.
+    x, y, span, least, best = point.real / _CELL, point.imag / _CELL, 0.0, radius**2, -1
+    for _ in range(2):
+        for column in range(math.floor(x - span), math.floor(x + span) + 1):
+            for row in range(math.floor(y - span), math.floor(y + span) + 1):
+                j = first[_slot(column, row, first)]
+                while j >= 0:
+                    gap = others[j] - point
+                    square = gap.real**2 + gap.imag**2
+                    if square < least and (normals[j] * normal.conjugate()).real > MIN_COSINE:
+                        least, best = square, j
+                    j = following[j]
+        span = math.sqrt(least) / _CELL
     return best
 
 

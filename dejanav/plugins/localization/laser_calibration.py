@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dejanav import Complex, Floats, Laser, Pose, Scan, ScanMatcher, Velocity
+from dejanav.plugins.localization.covariances import inverse
 from dejanav.plugins.localization.loop_closure import NO_PRIOR
-from dejanav.plugins.localization.motion_filter import FAILURE, solve
+from dejanav.plugins.localization.motion_filter import FAILURE
 from dejanav.plugins.localization.scans import from_laser
 
 #: Two scans are compared if they are this many meters apart, where a radian counts as one.
@@ -56,9 +57,7 @@ class LaserCalibration:
     @property
     def error(self) -> LaserError | None:
         """The laser's error, if it has one that is worth correcting."""
-        least = np.maximum(
-            DEAD_BAND, MIN_SIGMAS * np.sqrt(np.linalg.inv(self._information).diagonal())
-        )
+        least = np.maximum(DEAD_BAND, MIN_SIGMAS * np.sqrt(inverse(self._information).diagonal()))
         clear = (np.abs(self._estimate) > least).any()
         return LaserError(*self._estimate.tolist()) if clear else None
 
@@ -82,7 +81,7 @@ class LaserCalibration:
             for scan, slope in zip((before, after), slopes, strict=True)
         )
         matcher = ScanMatcher(before)
-        fit = matcher.align(after, motion, motion, solve(FAILURE))
+        fit = matcher.align(after, motion, motion, inverse(FAILURE))
         if fit.share < MIN_SHARE:
             return
         pairs = matcher.nearest(after := after.moved(fit.pose), MAX_DISTANCE)
@@ -100,9 +99,9 @@ class LaserCalibration:
         bends = slopes[1][own] * cmath.rect(1, fit.pose.yaw) - slopes[0][other]
         jacobian = (np.column_stack([ones, 1j * ones, 1j * arms, bends]) * across[:, None]).real
         system, gradient = (weights * jacobian.T) @ jacobian, (weights * gaps) @ jacobian
-        taken_up = solve(system[:3, :3] + NO_PRIOR, system[:3, 3:])
+        taken_up = inverse(system[:3, :3] + NO_PRIOR) @ system[:3, 3:]
         self._information += system[3:, 3:] - system[3:, :3] @ taken_up
-        self._estimate -= solve(self._information, gradient[3:] - gradient[:3] @ taken_up)
+        self._estimate -= inverse(self._information) @ (gradient[3:] - gradient[:3] @ taken_up)
 
 
 def _slopes(points: Complex, laser: Laser) -> Complex:

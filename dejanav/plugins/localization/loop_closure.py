@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dejanav import Floats, Pose, Scan, ScanMatcher
-from dejanav.plugins.localization.motion_filter import GATE, difference, solve, tempered
-from dejanav.plugins.localization.pose_graph import TOLERANCE, UNKNOWN
+from dejanav.plugins.localization.covariances import GATE, chi_square, covariance_of, difference
+from dejanav.plugins.localization.pose_graph import TOLERANCE
 
 #: The window spans this many standard deviations, as errors of matching have heavy tails, and at
 #: least this many meters and radians.
@@ -90,6 +90,6 @@ def closure_of(
     pose: Pose, information: Floats, guess: Pose, covariance: Floats, gate: float = TOLERANCE
 ) -> Closure | None:
     """The closure that a match makes, unless its χ² from the guess exceeds `gate`."""
-    noise = solve(tempered(information) / INFLATION + np.eye(3) / UNKNOWN)
-    error = difference(pose, guess)
-    return Closure(guess, pose, noise) if error @ solve(covariance + noise, error) < gate else None
+    noise = INFLATION * covariance_of(information)
+    plausible = chi_square(difference(pose, guess), covariance + noise) < gate
+    return Closure(guess, pose, noise) if plausible else None

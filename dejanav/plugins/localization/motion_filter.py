@@ -1,11 +1,17 @@
 """An extended Kalman filter of the pose, which learns the bias and the noise of odometry."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from dejanav import Floats, Pose, kernel, wrap
+from dejanav.plugins.localization.covariances import (
+    covariance_of,
+    inverse,
+    transformed,
+    transported,
+)
 
 #: Odometry's biases are its errors in x, y and yaw for each meter, and then for each radian. They
 #: come from the wheels' size and spacing, and from a sensor that is not quite where it is said to
@@ -26,51 +32,22 @@ MAX_EVIDENCE = 6.0
 METERS_PER_RADIAN = 0.5
 #: Without scans, the covariance is propagated at least once in this many meters, as paths bend.
 MAX_WEAR = 1.0
-#: An error in the biases adds to the drift as if it changed after this many meters.
-BIAS_SPAN = 3.0
 #: The error of a step in which odometry fails, as in a slip: x, y and yaw.
 FAILURE = np.diag(np.array([0.2, 0.2, 0.15]) ** 2)
-#: The errors that all points of a scan share. No match is taken to be better than this.
-MATCH_FLOOR = np.diag(np.array([0.003, 0.003, 0.0008]) ** 2)
-#: A match agrees with its prediction up to this χ², which 3 degrees of freedom pass once in 300.
-GATE = 14.0
+#: A failure that a scan has shown is allowed for as if it might be this many times as large.
+FAILURE_MARGIN = 10
 
-_IDENTITY = np.eye(3)
+_ZERO = np.zeros((3, 3))
+_BIAS_NOISE = np.diag(np.append(np.zeros(3), BIAS_DRIFT * BIAS_SIGMAS) ** 2)
 _LEVEL_PRIOR = -0.5 * (np.log(LEVELS / USUAL_LEVEL) / LEVEL_SPREAD) ** 2
 _LEVEL_PRIOR = _LEVEL_PRIOR[:, None] + _LEVEL_PRIOR
 
 
-def solve(matrix: Floats, right: Floats = _IDENTITY) -> Floats:
-    """`numpy.linalg.solve`, or the inverse, without the overhead that dwarfs a 3×3 system."""
-    return np.ascontiguousarray(lapack.dgesv(matrix, right)[2])
+class Measurement(NamedTuple):
+    """How far from the prediction a scan puts the pose, and the covariance of the scan alone."""
 
-
-def tempered(information: Floats) -> Floats:
-    """A match's information, capped by `MATCH_FLOOR`."""
-    return solve(_IDENTITY + information @ MATCH_FLOOR, information)
-
-
-def rotation(yaw: float) -> Floats:
-    """The matrix that turns x, y and yaw from a frame with this yaw to its parent's axes."""
-    cos, sin = math.cos(yaw), math.sin(yaw)
-    return np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
-
-
-def rotated(matrix: Floats, yaw: float) -> Floats:
-    """A covariance or an information of a frame with this yaw, over its parent's axes."""
-    turn = rotation(yaw)
-    return np.asarray(turn @ matrix @ turn.T)
-
-
-def transported(covariance: Floats, start: Pose, end: Pose) -> Floats:
-    """The covariance of `end`, if it is rigidly attached to `start`, which has this one."""
-    lever = np.array([[1, 0, start.y - end.y], [0, 1, end.x - start.x], [0, 0, 1]])
-    return np.asarray(lever @ covariance @ lever.T)
-
-
-def difference(pose: Pose, other: Pose) -> Floats:
-    """`pose` less `other`, axis by axis."""
-    return np.array([pose.x - other.x, pose.y - other.y, wrap(pose.yaw - other.yaw)])
+    innovation: Floats
+    covariance: Floats
 
 
 class MotionFilter:
@@ -84,25 +61,26 @@ class MotionFilter:
         #: The distance since the last scan, in meters, with turns counted in.
         self.wear = 0.0
         #: The covariance that the steps have added since `take_drift`, and their wear.
-        self.drift, self._worn = np.zeros((3, 3)), 0.0
+        self.drift, self._worn = _ZERO, 0.0
         #: The expected biases; and their estimate, given that they are not zero.
         self.bias, self._slab = np.zeros(6), np.zeros(6)
-        self._sensitivity = np.zeros((3, 6))
+        self._jacobian = np.eye(9)
         self._covariance = np.diag(np.append(np.zeros(3), BIAS_SIGMAS**2))
         self._evidence = np.zeros_like(_LEVEL_PRIOR)
-        #: The variance that a meter adds to x, y and yaw.
-        self.noise = np.full(3, (2 * USUAL_LEVEL) ** 2)
+        #: The covariance that a meter adds.
+        self.noise = (2 * USUAL_LEVEL) ** 2 * np.eye(3)
         self._ahead = self._turn = 0.0
-        self._declared = self._step = self._estimated = np.zeros((3, 3))
+        self._declared = self._step = _ZERO
 
     def advance(self, motion: Pose, covariance: Floats | None) -> None:
         """Move by a step of odometry, with its covariance if that is declared."""
         if self.wear > MAX_WEAR:
             self.predict()
-            self.update(np.zeros((3, 3)), np.zeros(3), rejected=False)
-        x, y, yaw = (np.array([motion.x, motion.yaw]) @ self.bias.reshape(2, 3) + motion).tolist()
+            self.update(None)
+        bias = self.bias.tolist()
+        x, y, yaw = (motion[k] + bias[k] * motion.x + bias[k + 3] * motion.yaw for k in range(3))
         if covariance is not None:
-            self._declared = self._declared + rotated(covariance, self.pose.yaw)
+            self._declared = self._declared + transported(covariance, self.pose.yaw)
         self.pose = self.pose.compose(Pose(x, y, yaw))
         self.wear += math.hypot(motion.x, motion.y) + METERS_PER_RADIAN * abs(motion.yaw)
         self._ahead, self._turn = self._ahead + motion.x, self._turn + motion.yaw
@@ -110,47 +88,21 @@ class MotionFilter:
     def predict(self) -> Floats:
         """Bring the covariance up to the present pose, and return that of the pose."""
         dx, dy = self.pose.x - self.matched.x, self.pose.y - self.matched.y
-        jacobian, axes = np.eye(9), rotation(self.matched.yaw)
-        jacobian[:2, 2] = -dy, dx
-        jacobian[:3, 3:6], jacobian[:3, 6:] = self._ahead * axes, self._turn * axes
-        self._estimated = np.diag(self.wear * self.noise + 1e-12)
-        self._step = self._declared + self._estimated
-        self._sensitivity = jacobian[:3, 3:]
-        biased = self._sensitivity @ self._covariance[3:, 3:] @ self._sensitivity.T
-        self._covariance = jacobian @ self._covariance @ jacobian.T
+        _linearize(dx, dy, self.matched.yaw, self._ahead, self._turn, self._jacobian)
+        self._step = self.unmatched
+        self._covariance = transformed(self._jacobian, self._covariance)
         self._covariance[:3, :3] += self._step
-        self._step = self._step + biased * (BIAS_SPAN / (self.wear + 1e-9))
-        self._covariance.flat[30::10] += self.wear * (BIAS_DRIFT * BIAS_SIGMAS) ** 2
-        self.drift = jacobian[:3, :3] @ self.drift @ jacobian[:3, :3].T
-        return np.array(self._covariance[:3, :3])
+        self._covariance += self.wear * _BIAS_NOISE
+        self.drift = transformed(self._jacobian[:3], self.drift) + self._step
+        return self._covariance[:3, :3].copy()
 
-    def update(self, information: Floats, innovation: Floats, rejected: bool) -> None:
-        """Take in a scan that puts the pose `innovation` from the prediction.
-
-        If odometry is `rejected`, the scan alone decides all that it can.
-        """
-        if self.wear and information.any():
-            self._learn_noise(information, innovation)
-        covariance, step = self._covariance, self._step
-        if rejected:
-            failure = FAILURE + np.outer(innovation, innovation) * 100
-            covariance[:3, :3] += failure
-            step = step + failure
-        weight = solve(_IDENTITY + information @ covariance[:3, :3], information)
-        gain = covariance[:, :3] @ weight
-        covariance = covariance - gain @ covariance[:3]
-        self._covariance = (covariance + covariance.T) / 2
-        self.drift = self.drift + solve(_IDENTITY + step @ information, step)
-        x, y, yaw = (gain[:3] @ innovation + self.pose).tolist()
-        self.pose = self.matched = Pose(x, y, wrap(yaw))
-        self._slab += gain[3:] @ (innovation - self._sensitivity @ (self._slab - self.bias))
-        # A spike-and-slab prior: each bias is as likely as not to be zero.
-        variances = covariance.diagonal()[3:] + BIAS_RESOLUTION**2
-        zero = BIAS_SIGMAS / np.sqrt(variances) * np.exp(-0.5 * self._slab**2 / variances)
-        self.bias = self._slab / (1 + zero)
+    def update(self, match: Measurement | None, rejected: bool = False) -> None:
+        """Take in a scan. If odometry is `rejected`, the scan alone decides all that it can."""
+        if match:
+            self._correct(*match, rejected)
+        self.matched, self._declared = self.pose, _ZERO
         self._worn += self.wear
         self.wear = self._ahead = self._turn = 0.0
-        self._declared = np.zeros((3, 3))
 
     def take_drift(self) -> tuple[Floats, float]:
         """The covariance added since the last call, and the variance of heading that was lost.
@@ -158,8 +110,8 @@ class MotionFilter:
         That is no more than odometry alone would have lost, at the noise that it is known by now
         to have. The covariance may stem from before that was known.
         """
-        drift, most = self.drift, self._worn * self.noise[2]
-        self.drift, self._worn = np.zeros((3, 3)), 0.0
+        drift, most = self.drift, self._worn * self.noise[2, 2]
+        self.drift, self._worn = _ZERO, 0.0
         return drift, min(drift[2, 2], most)
 
     def anchor(self, information: Floats) -> None:
@@ -167,29 +119,79 @@ class MotionFilter:
 
         Its error so far is then the map's too, and later matches cannot reveal it.
         """
-        forget = np.eye(9)
-        forget[:3, :3] = solve(_IDENTITY + self._covariance[:3, :3] @ information)
-        self._covariance = forget @ self._covariance @ forget.T
+        forget, noise = np.eye(9), covariance_of(information)
+        forget[:3, :3] = noise @ inverse(self._covariance[:3, :3] + noise)
+        self._covariance = transformed(forget, self._covariance)
 
     @property
     def unmatched(self) -> Floats:
         """The covariance that odometry has added since the last scan."""
-        return np.asarray(self._declared + np.diag(self.wear * self.noise))
+        return np.asarray(self._declared + self.wear * self.noise)
 
-    def _learn_noise(self, information: Floats, innovation: Floats) -> None:
-        """Multiple-model estimation: weigh each pair of levels by the innovation's likelihood."""
-        rest = self._covariance[:3, :3] - self._estimated
-        weight = solve(_IDENTITY + information @ rest, information)
-        _weigh_levels(weight, weight @ innovation, self.wear, self._evidence, self.noise)
+    def _correct(self, innovation: Floats, noise: Floats, rejected: bool) -> None:
+        covariance, step = self._covariance, self._step
+        if self.wear:
+            weight = inverse(covariance[:3, :3] - self.wear * self.noise + noise)
+            _weigh_levels(weight, innovation, self.wear, self._evidence, self.noise)
+        if rejected:
+            failure = FAILURE + FAILURE_MARGIN**2 * np.outer(innovation, innovation)
+            covariance[:3, :3] += failure
+            step, self.drift = step + failure, self.drift + failure
+        weight = inverse(covariance[:3, :3] + noise)
+        self._covariance = after = covariance - transformed(covariance, weight)
+        x, y, yaw = _apply_gain(
+            covariance, after, weight, innovation, self._jacobian, self._slab, self.bias
+        )
+        self.pose = Pose(self.pose.x + x, self.pose.y + y, wrap(self.pose.yaw + yaw))
+        self.drift = self.drift - transformed(step, inverse(step + noise))
+
+
+@kernel
+def _apply_gain(
+    before: Floats,
+    after: Floats,
+    weight: Floats,
+    innovation: Floats,
+    jacobian: Floats,
+    slab: Floats,
+    bias: Floats,
+) -> tuple[float, float, float]:
+    # Updates the biases, given the covariance before and after. Returns the pose's correction.
+    change = np.zeros(9)
+    for j in range(3):
+        unapplied = 0.0
+        for k in range(6):
+            unapplied += jacobian[j, 3 + k] * (slab[k] - bias[k])
+        for i in range(9):
+            for a in range(3):
+                change[i] += before[i, a] * weight[a, j] * (innovation[j] - unapplied * (i > 2))
+    for k in range(6):
+        # A spike-and-slab prior: each bias is as likely as not to be zero.
+        slab[k], variance = slab[k] + change[3 + k], after[3 + k, 3 + k] + BIAS_RESOLUTION**2
+        zero = BIAS_SIGMAS[k] / math.sqrt(variance) * math.exp(-0.5 * slab[k] ** 2 / variance)
+        bias[k] = slab[k] / (1 + zero)
+    return change[0], change[1], change[2]
+
+
+@kernel
+def _linearize(dx: float, dy: float, yaw: float, ahead: float, turn: float, out: Floats) -> None:
+    out[0, 2], out[1, 2] = -dy, dx
+    for k, amount in ((3, ahead), (6, turn)):
+        cos, sin = amount * math.cos(yaw), amount * math.sin(yaw)
+        out[0, k], out[0, k + 1], out[1, k], out[1, k + 1] = cos, -sin, sin, cos
+        out[2, k + 2] = amount
 
 
 @kernel
 def _weigh_levels(
-    weight: Floats, pull: Floats, wear: float, evidence: Floats, noise: Floats
+    weight: Floats, innovation: Floats, wear: float, evidence: Floats, noise: Floats
 ) -> None:
+    # Multiple-model estimation: each pair of levels is weighed by the innovation's likelihood.
     # With W the innovation's information without this noise Q, and g = W × innovation, the
     # log-likelihood is g'(W + 1/Q)⁻¹g / 2 − log det(1 + QW) / 2, up to a constant.
-    size, (u, v, w) = len(LEVELS), (pull[0], pull[1], pull[2])
+    size, u, v, w = len(LEVELS), 0.0, 0.0, 0.0
+    for k, error in enumerate(innovation):
+        u, v, w = u + weight[0, k] * error, v + weight[1, k] * error, w + weight[2, k] * error
     likelihood, best = np.empty((size, size)), -np.inf
     d, e, f = weight[0, 1], weight[0, 2], weight[1, 2]
     for i in range(size):
@@ -214,4 +216,4 @@ def _weigh_levels(
             chance = math.exp(evidence[i, j] + _LEVEL_PRIOR[i, j] - top)
             total += chance
             shift, turn = shift + chance * LEVELS[i] ** 2, turn + chance * LEVELS[j] ** 2
-    noise[0], noise[1], noise[2] = shift / total, shift / total, turn / total
+    noise[0, 0], noise[1, 1], noise[2, 2] = shift / total, shift / total, turn / total

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from dejanav import Floats, Ints, Pose, kernel
-from dejanav.plugins.localization.motion_filter import solve
+from dejanav.plugins.localization.covariances import inverse
 
 #: A closure's weight falls to a quarter at this χ²; at 25, true closures of real logs were lost.
 #: Below `MIN_WEIGHT` it is removed.
@@ -17,8 +17,6 @@ TOLERANCE, MIN_WEIGHT = 100.0, 0.02
 #: The covariance that a meter of any path adds. It stands for the errors that matches do not show,
 #: such as those of a sensor's calibration, and is about what the worst public laser logs need.
 DRIFT = np.diag(np.array([0.005, 0.005, 0.003]) ** 2)
-#: The variance of position, in square meters, along a direction that an edge leaves open.
-UNKNOWN = 1e4
 #: An error of heading is compared with one of position at this many meters: a room's width.
 LEVER = 3.0
 #: Optimization ends after this many iterations, or at a step of this many meters or radians.
@@ -75,7 +73,7 @@ class PoseGraph:
 
         `relation` leaves out one that is `pending` until an optimization has moved the poses.
         """
-        edge = (start, end), motion, covariance, solve(covariance), True, pending
+        edge = (start, end), motion, covariance, inverse(covariance), True, pending
         self.edges = np.append(self.edges, np.array([edge], dtype=_EDGE))
 
     def relation(self, node: int) -> Relation:

@@ -18,8 +18,9 @@ from dejanav import (
     Scan,
     ScanMatcher,
 )
+from dejanav.plugins.localization.covariances import MATCH_FLOOR, transported
 from dejanav.plugins.localization.free_space import FreeSpace
-from dejanav.plugins.localization.motion_filter import FAILURE, MATCH_FLOOR, rotated, transported
+from dejanav.plugins.localization.motion_filter import FAILURE
 from dejanav.plugins.localization.pose_graph import LEVER
 from dejanav.plugins.localization.scans import from_depth, from_laser
 from dejanav.plugins.localization.submap_graph import SubmapGraph
@@ -80,10 +81,10 @@ class Slam(Localization):
         if moved:
             self._relink()
         corrections = self._corrections() if moved else {}
-        node = self._map.node
+        node, pose = self._map.node, self._pose()
         return Estimate(
-            pose=self._pose(),
-            covariance=self._covariance(),
+            pose=pose,
+            covariance=self._covariance(pose),
             keyframe=(self._times[node], self._published[node]),
             corrections=corrections,
             status=status,
@@ -99,9 +100,8 @@ class Slam(Localization):
         self._returns: deque[tuple[float, int, Pose]] = deque(maxlen=MAX_RETURNS)
         #: The motion per second between the last two scans.
         self._velocity = Pose()
-        #: The last scan's time and its laser's mount; and its free space and pose.
+        #: The last scan's time and its laser's mount.
         self._matched: tuple[float, Mount | None] = -math.inf, None
-        self._view: tuple[FreeSpace, Pose] | None = None
 
     def _advance(self, last: Observation, observation: Observation) -> None:
         """Move by odometry; or, while that says that it is lost, at the last velocity."""
@@ -139,7 +139,6 @@ class Slam(Localization):
         motion = self._tracker.filter
         if (static := self._tracker.track(scan, free)) is None:
             return
-        self._view = free, motion.pose
         pose, radius = self._anchor.to(motion.pose), self.options.submap_radius
         distance = math.hypot(pose.x, pose.y)
         leaving = distance > radius
@@ -150,7 +149,9 @@ class Slam(Localization):
             if self.options.close_loops:
                 self._map.link()
             last, (drift, lost) = self._pose(), motion.take_drift()
-            step = self._map.move_on(static, pose, rotated(drift, -self._anchor.yaw), lost, radius)
+            step = self._map.move_on(
+                static, pose, transported(drift, -self._anchor.yaw), lost, radius
+            )
             self._anchor = self._anchor.compose(step)
             pose = self._anchor.to(motion.pose)
             if self._map.node < len(self._times):
@@ -164,10 +165,7 @@ class Slam(Localization):
 
     def _relink(self) -> None:
         """Give the tracker the submaps around the current node."""
-        if self._view:
-            free, pose = self._view
-            around = self._map.local_map(free, self._anchor.to(pose))
-            self._tracker.local_map = ScanMatcher(around.moved(self._anchor))
+        self._tracker.local_map = ScanMatcher(self._map.local_map().moved(self._anchor))
 
     def _corrections(self) -> dict[float, Pose]:
         """New poses for all nodes and recent returns, if any node has moved far enough."""
@@ -182,8 +180,9 @@ class Slam(Localization):
     def _pose(self) -> Pose:
         return self._published[self._map.node].compose(self._anchor.to(self._tracker.filter.pose))
 
-    def _covariance(self) -> Floats:
+    def _covariance(self, pose: Pose) -> Floats:
         node, motion = self._published[self._map.node], self._tracker.filter
-        drift = rotated(motion.drift + motion.unmatched, node.yaw - self._anchor.yaw)
-        inherited = transported(self._map.relation.covariances[0], node, self._pose())
+        drift = transported(motion.drift + motion.unmatched, node.yaw - self._anchor.yaw)
+        offset = pose.x - node.x, pose.y - node.y
+        inherited = transported(self._map.relation.covariances[0], 0.0, *offset)
         return np.asarray(inherited + drift + MATCH_FLOOR)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from dejanav import Floats, Ints, Mask, Pose, Scan, ScanMatcher
+from dejanav.plugins.localization.covariances import MATCH_FLOOR, UNKNOWN, transported
 from dejanav.plugins.localization.free_space import FreeSpace
 from dejanav.plugins.localization.loop_closure import (
     MIN_INLIERS,
@@ -16,8 +17,7 @@ from dejanav.plugins.localization.loop_closure import (
     window,
 )
 from dejanav.plugins.localization.manhattan import SIGMA, ManhattanPrior
-from dejanav.plugins.localization.motion_filter import MATCH_FLOOR, rotated
-from dejanav.plugins.localization.pose_graph import LEVER, UNKNOWN, PoseGraph, Relation, spread
+from dejanav.plugins.localization.pose_graph import LEVER, PoseGraph, Relation, spread
 from dejanav.plugins.localization.submaps import EMPTY, fused, merged
 
 #: A submap can be tracked against if its place relative to the current one is this sure, in
@@ -58,15 +58,10 @@ class SubmapGraph:
         stale = free.contains(submap, pose)
         self.submaps[self.node] = fused(ScanMatcher(submap), scan.moved(pose), stale)
 
-    def local_map(self, free: FreeSpace, pose: Pose) -> Scan:
-        """The submaps around, in the node's frame. What `free` sees through is erased from them."""
+    def local_map(self) -> Scan:
+        """The submaps around, in the node's frame."""
         near = [k for k in self._nearest(self.node, _local(self.relation)) if k not in self._recent]
-        nodes = [*near[: LOCAL - len(self._recent)], *self._recent]
-        here = self.graph.pose(self.node).compose(pose)
-        for k in nodes:
-            stale = free.contains(self.submaps[k], self.graph.pose(k).to(here))
-            self.submaps[k] = self.submaps[k][~stale] if stale.any() else self.submaps[k]
-        return self._merged(nodes, self.node)
+        return self._merged([*near[: LOCAL - len(self._recent)], *self._recent])
 
     def move_on(
         self, scan: Scan, pose: Pose, covariance: Floats, lost: float, radius: float
@@ -102,15 +97,12 @@ class SubmapGraph:
         if not len(candidates := self._nearest(self.node, distant & within)):
             return
         target = int(candidates[0])
-        covariance, relation = covariances[target], graph.relation(target)
+        covariance, piece = covariances[target], distant & _local(graph.relation(target))
         reach = OVERLAP + float(window(covariance)[0])
-        # Only submaps that are surer of the target than this node is make one rigid piece with it.
-        rigid = spread(relation.covariances) < spread(covariance) / 2
-        nodes = self._nearest(target, distant & (rigid | _local(relation)))
-        nodes = nodes[: math.ceil(LOCAL * reach / OVERLAP)]
+        nodes = self._nearest(target, piece)[: math.ceil(LOCAL * reach / OVERLAP)]
         pieces = [self.submaps[k].moved(graph.pose(k)) for k in nodes]
         reference = ScanMatcher(Scan.joined(pieces))
-        closure = find_closure(self._merged(self._recent, self.node), reference, guess, covariance)
+        closure = find_closure(self._merged(self._recent), reference, guess, covariance)
         if closure is None:
             return
         earlier, self._unconfirmed = self._unconfirmed, closure
@@ -145,7 +137,7 @@ class SubmapGraph:
 
     def _connect(self, start: int, closure: Closure) -> None:
         graph, frame = self.graph, self.graph.pose(start)
-        noise = rotated(closure.covariance, -frame.yaw)
+        noise = transported(closure.covariance, -frame.yaw)
         error = closure.guess.to(closure.pose)
         pending = math.hypot(error.x, error.y, LEVER * error.yaw) > NEGLIGIBLE
         graph.connect(start, self.node, frame.to(closure.pose), noise, pending=pending)
@@ -183,8 +175,8 @@ class SubmapGraph:
         nodes = np.flatnonzero(allowed)
         return nodes[self._distances(self.graph.pose(node))[nodes].argsort(kind="stable")]
 
-    def _merged(self, nodes: Iterable[int], origin: int) -> Scan:
-        frame = self.graph.pose(origin)
+    def _merged(self, nodes: Iterable[int]) -> Scan:
+        frame = self.graph.pose(self.node)
         return merged(self.submaps[k].moved(frame.to(self.graph.pose(k))) for k in nodes)
 
 

@@ -7,17 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from dejanav import Fit, Floats, Mask, Pose, Scan, ScanMatcher
-from dejanav.plugins.localization.free_space import FreeSpace
-from dejanav.plugins.localization.kidnap_detection import PEOPLE, KidnapDetector, log_ratio
-from dejanav.plugins.localization.motion_filter import (
-    FAILURE,
+from dejanav.plugins.localization.covariances import (
     GATE,
     MATCH_FLOOR,
-    MotionFilter,
+    chi_square,
+    covariance_of,
     difference,
-    solve,
-    tempered,
+    inverse,
 )
+from dejanav.plugins.localization.free_space import FreeSpace
+from dejanav.plugins.localization.kidnap_detection import PEOPLE, KidnapDetector, log_ratio
+from dejanav.plugins.localization.motion_filter import FAILURE, Measurement, MotionFilter
 from dejanav.plugins.localization.submaps import EMPTY, fused
 
 #: To overrule odometry, a pose must fit this many more points, which is more than a person shows,
@@ -30,19 +30,19 @@ MIN_SHARE, MAX_CONTRADICTIONS = 0.5, 0.25
 WINDOW = 0.6, 0.5
 #: A step of odometry longer than this, in meters, is checked against having stood still.
 JUMP = 1.5
-#: The free space of this many recent readings shows what has moved. While tracking, one in
-#: `STRIDE` is asked.
+#: The free space of one in `STRIDE` of this many recent readings shows what has moved.
 WITNESSES, STRIDE = 12, 3
 #: People appear more often than they leave the map, so such a point counts only this much.
 APPEARED = 0.5
 
+_IDENTITY = np.eye(3)
+
 
 class Hypothesis(NamedTuple):
-    """A fit, the prior that it was made with, and the points that contradict it."""
+    """A fit, what the scan alone says by it, and the points that contradict it."""
 
     fit: Fit
-    start: Pose
-    prior: Floats
+    measurement: Measurement
     #: Points of the scan where there was free space, and points of the map that it sees through.
     appeared: Mask
     vanished: Mask
@@ -72,7 +72,7 @@ class Tracker:
 
     def track(self, scan: Scan, free: FreeSpace) -> Scan | None:
         """Correct the pose. Returns the scan's static points, or None if the pose is in doubt."""
-        predicted, covariance = self.filter.pose, self.filter.predict()
+        covariance = self.filter.predict()
         if math.sqrt(covariance[0, 0] + covariance[1, 1]) > WINDOW[0]:
             # After a long way without scans, finding the old map again takes a loop closure.
             self.local_map = ScanMatcher(EMPTY)
@@ -80,24 +80,27 @@ class Tracker:
         best, self.rejected = self._match(scan, free, covariance)
         self.kidnap.add(log_ratio(best.fit.inliers, best.contradictions))
         if self.kidnap.status != "tracking":
-            self.filter.update(np.zeros((3, 3)), np.zeros(3), False)
+            self.filter.update(None)
             return None
-        self.filter.update(*_measurement(best, predicted), self.rejected)
+        self.filter.update(best.measurement if best.fit.score else None, self.rejected)
         pose, static = self.filter.pose, scan[~best.appeared]
         self._witnesses.append((pose, free))
         self.local_map = ScanMatcher(fused(self.local_map, static.moved(pose), best.vanished))
         if not best.fit.constrained:
-            prior = solve(MATCH_FLOOR)
+            prior = inverse(MATCH_FLOOR)
             self.filter.anchor(self.local_map.align(static, pose, pose, prior).information)
         return static
 
     def _match(self, scan: Scan, free: FreeSpace, covariance: Floats) -> tuple[Hypothesis, bool]:
         """The likeliest pose, and whether it takes a failure of odometry to explain."""
-        predicted, last, loose = self.filter.pose, self.filter.matched, solve(covariance + FAILURE)
-        witnesses = list(self._witnesses)[:: -STRIDE if self.kidnap.status == "tracking" else 1]
+        predicted, last, loose = self.filter.pose, self.filter.matched, covariance + FAILURE
+        witnesses = list(self._witnesses)[::-STRIDE]
 
-        def attempt(start: Pose, prior: Floats) -> Hypothesis:
-            fit = self.local_map.align(scan, start, start, prior)
+        def attempt(start: Pose, spread: Floats) -> Hypothesis:
+            fit = self.local_map.align(scan, start, start, prior := inverse(spread))
+            # The prior held the fit back. That is undone, so that it does not count twice.
+            release = inverse(fit.information + _IDENTITY) @ prior @ difference(fit.pose, start)
+            innovation = difference(fit.pose, predicted) + release
             appeared = np.zeros(len(scan), dtype=bool)
             for pose, space in witnesses:
                 appeared |= space.contains(scan, fit.pose.to(pose))
@@ -105,37 +108,22 @@ class Tracker:
             count = int(APPEARED * np.count_nonzero(appeared) + np.count_nonzero(vanished))
             # Seeing through to a surface of the map shows only that something has gone.
             count = min(count, len(scan) - fit.inliers)
-            return Hypothesis(fit, start, prior, appeared, vanished, count)
-
-        def searched(guess: Pose) -> Hypothesis:
-            return attempt(self.local_map.search(scan, guess, *WINDOW)[0], loose)
+            measurement = Measurement(innovation, covariance_of(fit.information))
+            return Hypothesis(fit, measurement, appeared, vanished, count)
 
         def agrees(hypothesis: Hypothesis) -> bool:
-            information, innovation = _measurement(hypothesis, predicted)
-            weight = solve(np.eye(3) + information @ covariance, information)
-            return bool(innovation @ weight @ innovation < GATE)
+            innovation, noise = hypothesis.measurement
+            return chi_square(innovation, covariance + noise) < GATE
 
         best, rejected = attempt(predicted, loose), False
         if not agrees(best):
-            trusting = attempt(predicted, solve(covariance))
-            # A failure lasts, so it takes less to believe in one that has already begun.
-            rejected = best.beats(trusting) or (self.rejected and best.score > trusting.score)
+            trusting = attempt(predicted, covariance + MATCH_FLOOR)
+            rejected = best.beats(trusting)
             best = best if rejected else trusting
-        if rejected or best.contradictions > PEOPLE + best.fit.inliers / 4:
-            other = searched(predicted)
-            if other.beats(best):
-                best, rejected = other, not agrees(other)
-        if log_ratio(best.fit.inliers, best.contradictions) > 0 or last.distance(predicted) > JUMP:
-            other = searched(last)  # Odometry may have jumped.
-            if other.beats(best):
-                best, rejected = other, True
+        contradicted = best.contradictions > PEOPLE + MAX_CONTRADICTIONS * best.fit.inliers
+        if contradicted or last.distance(predicted) > JUMP:
+            for guess in predicted, last:  # Odometry may have slipped, or jumped.
+                other = attempt(self.local_map.search(scan, guess, *WINDOW)[0], loose)
+                if other.beats(best):
+                    best, rejected = other, not agrees(other)
         return best, rejected
-
-
-def _measurement(hypothesis: Hypothesis, predicted: Pose) -> tuple[Floats, Floats]:
-    """The information of the scan alone, and how far from the prediction it puts the pose."""
-    fit = hypothesis.fit
-    # The prior held the fit back. That is undone, so that it does not count twice.
-    pull = hypothesis.prior @ difference(fit.pose, hypothesis.start)
-    release = solve(fit.information + np.eye(3), pull)
-    return tempered(fit.information), difference(fit.pose, predicted) + release
