@@ -1,13 +1,16 @@
-"""The CPU time of whole commands: the first demo, which compiles, a second, and the quick ones.
+"""The time of whole commands: the first demo, which compiles, a second, and the quick ones.
 
 python benchmarks/startup.py [OUT]
 
-The quick commands take the least of three runs. Plugins of other packages slow the first two down.
+The first demo compiles on all cores, so the demos are timed by the clock too, which needs an idle
+machine. The quick commands take the least CPU time of three runs.
+Plugins of other packages slow the first two down.
 """
 
 import os
 import subprocess
 import sys
+import time
 
 from common import scratch
 
@@ -28,7 +31,11 @@ def cpu_seconds(command, folder):
 
 if __name__ == "__main__":
     with scratch() as out:
-        first, second = (cpu_seconds(f"demo --out {name}", out) for name in ("one", "two"))
-        print(f"demo: {first:.1f} s, then {second:.1f} s; a ratio of {first / second:.1f}")
+        times = []
+        for name in ("one", "two"):
+            began = time.monotonic()
+            times.append((cpu_seconds(f"demo --out {name}", out), time.monotonic() - began))
+        for name, first, second in zip(("CPU", "clock"), *times, strict=True):
+            print(f"demo, {name}: {first:.1f} s, then {second:.1f} s; {first / second:.1f}×")
         for command in QUICK:
             print(f"{command}: {min(cpu_seconds(command, out) for _ in range(3)):.2f} s")

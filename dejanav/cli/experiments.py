@@ -20,11 +20,12 @@ if TYPE_CHECKING:
 @click.option("--house", metavar="SCENE", help="Another scene with an oven, such as generated:7:8.")
 def demo(out: Path | None, house: str | None) -> None:
     """Find the oven, restart, and find it faster."""
-    from dejanav.experiments.demo import HOUSE, run_demo
+    from dejanav.core.precompilation import precompiling
+    from dejanav.experiments.demo import HOUSE, KERNELS, run_demo
 
     folders = (Path(f"dejanav-demo{'' if k == 1 else f'-{k}'}") for k in itertools.count(1))
     out = out or next(folder for folder in folders if not folder.exists())
-    with progress() as advance:
+    with progress() as advance, precompiling(KERNELS):
         story = run_demo(out, advance, house or HOUSE)
     _show([story], out)
 

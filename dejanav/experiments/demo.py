@@ -16,6 +16,8 @@ from dejanav.experiments.report.page import finish_with_report, write_report
 
 #: The default house is the first of the ten that benchmarks/demo.py plays the story in.
 HOUSE, VISITS = "generated:1:8", 5
+#: What its first run compiles, as benchmarks/demo_kernels.py lists it.
+KERNELS = Path(__file__).with_name("demo_kernels.txt")
 
 
 def story_episodes(house: str) -> list[Episode]:
