@@ -5,7 +5,6 @@ import math
 
 import numpy as np
 import pytest
-from helpers import drawn
 
 from dejanav import Grid, Instance, Observation, Pose, Situation, World, approach_poses
 from dejanav.plugins.policy.approach import Approach
@@ -47,14 +46,17 @@ def test_a_door_jamb_may_hide_the_nearest_part():
 def test_a_target_stands_until_the_object_or_the_map_changes():
     approach, clock = Approach(), itertools.count(step=10)
 
-    def update(grid, item):
+    def update(grid, item, x=9):
         seen = Observation(time=next(clock), odometry=Pose())
-        situation = Situation(observation=seen, pose=Pose(9, 1), world=World(grid=grid))
+        situation = Situation(observation=seen, pose=Pose(x, 1), world=World(grid=grid))
         return approach.update(situation, [item], lambda item: 1.0)
 
     item = thing(0.6, {"bed": 9}, poking=False)
     target = update(ROOMS, item)
     assert update(ROOMS, item) is target
     assert update(ROOMS, item.moved(Pose(0.5))).points[:, 0].min() > target.points[:, 0].min() + 0.4
-    target = update(ROOMS, item)
-    assert update(drawn(*["." * 12] * 12), item) is not target
+    target = update(ROOMS, item, x=4)
+    assert update(ROOMS, item, x=4) is target
+    wall = WALL | np.roll(WALL, -30, axis=0)  # Another one turns up, at y = 0.5.
+    walled = update(Grid.from_masks(~wall, wall, 0.05), item, x=4)
+    assert target.points[:, 1].min() < 0.2 < 0.5 < walled.points[:, 1].min()

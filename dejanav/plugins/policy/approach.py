@@ -9,8 +9,6 @@ from dejanav import Body, Floats, Instance, Pose, Situation, Target, approach_po
 
 #: Seconds between checks of the target. Each new target costs a new global plan.
 CHECK_INTERVAL = 6.0
-#: The newly mapped square meters that may hold a shortcut.
-MIN_NEW_AREA = 2.0
 #: Within this many meters of an object's reach, the floor around it is still being mapped.
 NEAR = 2.0
 #: In cells: every position is this near to a cell's center.
@@ -21,15 +19,15 @@ MAX_AIMS = 40
 
 
 class Approach:
-    """Keeps the same target until the objects or the map around them change."""
+    """Keeps the same target until the objects or the floor around them change."""
 
     def __init__(self) -> None:
         self.target: Target | None = None
         self.aims: list[Instance] = []
         #: By id: an object's points when its approach poses were found, and those poses.
         self._poses: dict[int, tuple[Floats, Floats]] = {}
-        #: When the target was last checked; and where, and on how large a map, it was set.
-        self.checked_at, self._start, self._known_area = 0.0, Pose(), 0.0
+        #: When the target was last checked, and where the robot last had none.
+        self.checked_at, self._start = 0.0, Pose()
 
     def update(
         self, situation: Situation, aims: list[Instance], reach: Callable[[Instance], float]
@@ -44,7 +42,7 @@ class Approach:
         if not aims or (self.target and now < self.checked_at + CHECK_INTERVAL):
             return self.target
         self.checked_at, tolerance = now, CELL_TOLERANCE * grid.resolution
-        changed = self.target is None or grid.known_area > self._known_area + MIN_NEW_AREA
+        changed = self.target is None
         for item in aims:
             points, poses = self._poses.get(item.id, (None, np.empty((0, 2))))
             near = item.distance(situation.pose) < reach(item) + NEAR
@@ -55,7 +53,6 @@ class Approach:
         if changed:
             everywhere = np.vstack([self._poses[item.id][1] for item in aims])
             self.target = Target(points=everywhere, tolerance=tolerance)
-            self._known_area = grid.known_area
         return self.target
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 
-from dejanav import Instance, Situation, World
+from dejanav import Instance, World
 from dejanav.plugins.policy.options import PolicyOptions
 
 #: Confirmations that may fail before a doubtful object is rejected. A likely one gets one more.
@@ -55,12 +55,10 @@ class Candidates:
             and self.attempts[item.id] < ATTEMPTS + self.certain(item)
         ]
 
-    def best(self, items: list[Instance], now: Situation, begun: list[Instance]) -> list[Instance]:
-        """Those to visit: the certain ones, or else those that repay the way or are under way."""
-        due = [item for item in items if self.deferred.get(item.id, 0) <= now.observation.time]
-        ways = {item.id: item.distance(now.pose) for item in due} | {o.id: 0.0 for o in begun}
-        sure = list(filter(self.certain, due))
-        return sure or [o for o in due if self.posterior(o) >= self._threshold(ways[o.id])]
+    def worth_a_visit(self, item: Instance, distance: float, time: float) -> bool:
+        """Whether the object is due, and likely enough to repay the way there."""
+        due = self.deferred.get(item.id, 0) <= time
+        return due and self.posterior(item) >= self._threshold(distance)
 
     def defer(self, items: list[Instance], time: float) -> None:
         """No way to them was found at this time."""

@@ -89,7 +89,8 @@ class ObjectSeeker(GoalSeeker):
             self._subject, self.failure, self._approach.target = reached[0].id, None, None
             self._look = Target.look(pose, self._bearing(situation, reached[0]) or 0.0)
             return State.CONFIRM, self._look
-        aims = candidates.best(items, situation, self._approach.aims)
+        begun, worth = {item.id for item in self._approach.aims}, candidates.worth_a_visit
+        aims = [o for o in items if worth(o, 0 if o.id in begun else o.distance(pose), self._now)]
         target = self._approach.update(situation, aims, self._reach_of)
         return State.APPROACH if target else State.SEARCH, target
 
