@@ -6,7 +6,7 @@ verb in any regular form. The longest phrase that fits the text wins.
 
 NUMBERS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
 _ON, _STOREY = "on/at/of/from?", "floor/storey/story/level"
-_WAY = "stairs/staircase/lift/elevator"
+_WAY, _HAVING = "stairs/staircase/lift/elevator", "with/at/has? the?"
 
 #: Words that shape a description or a route. A tag may carry a value after a colon.
 FUNCTION_WORDS = {
@@ -36,7 +36,8 @@ FUNCTION_WORDS = {
     **{f"STOREY:{k}": f"{_ON} {_STOREY} {k}/{word}" for k, word in enumerate(NUMBERS)},
     # The first floor is the lowest in some countries, and the one above that in others.
     "ORDINAL": f"first/second/third/fourth/fifth {_STOREY}",
-    "THAT": "that, which, who, such that, so/as long as, provided/providing that?",
+    "THAT": "that, which, who, such that, so/as long as, provided/providing that?,"
+    " on condition that?",
     "IN": "in, inside of?, within, belong~ to/in, in the middle/center/centre/corner/back of,"
     " in a corner of, furnish~, a? part of, share~",
     "OUTSIDE": "outside of?, beyond, out of, elsewhere than in?, not from",
@@ -50,9 +51,11 @@ FUNCTION_WORDS = {
     " at/by/to/on the side/foot/end/head of, side by side with?, to/on the left/right of,"
     " left of, in the? vicinity/neighborhood/neighbourhood of, in close? proximity to/of/with,"
     " within arm's/easy? reach of, a/one/few step/steps away? from, close together,"
-    " next/close/adjacent to each/one other/another, by its side, at its side",
+    " next/close/adjacent to each/one other/another, by its side, at its side, up against,"
+    " pulled/pushed/drawn up? to/against, a/within short distance/way/walk away? from/of, hug~,"
+    " within touching/reaching distance of, in its vicinity",
     "NEAR:robot": "nearby, close by",
-    "FAR": "far away? from, away from, distant from, nowhere near, a long way from",
+    "FAR": "far away? from where?, away from where?, distant from, nowhere near, a long way from",
     "SAME": "in? the? same room/space/area as/with? where?, in its room,"
     " share~ a/the/its/one same? room/space with?,"
     " roommate/roommates of/with, in a/the/one room together/along with?, together with,"
@@ -62,7 +65,7 @@ FUNCTION_WORDS = {
     "APART": "in a? different/separate/another/other room from/than/to",
     "WITH": "with, containing, having, holding, housing, featuring, including, where, wherever,"
     " in which, furnished/equipped with, on which, home to",
-    "WHOSE_ROOM": "whose room",
+    "WHOSE_ROOM": "in? whose room",
     "HAS": "has, have, has/have/is got, contain/contains, hold/holds, houses, features, includes,"
     " is where",
     "WITHOUT": "without, lacking, lacks, free of",
@@ -78,12 +81,14 @@ FUNCTION_WORDS = {
     "UNWANTED": "not count/qualify/do/work, excluded, off limits, no good, ruled out,"
     " not the one i/we want/mean/need",
     "RANK:nearest": "nearest, closest, nearer, closer, most nearby, least distant/far,"
-    " near/by/beside me/you/us, close/next to me/you/us",
-    "RANK:farthest": "farthest/furthest/farther/further away?, most distant/remote",
+    " near/by/beside me/you/us, close/next to me/you/us, as near/close as possible,"
+    f" {_HAVING} shortest/smallest/least/minimum distance",
+    "RANK:farthest": "farthest/furthest/farther/further away?, most distant/remote, remotest,"
+    f" as far away? as possible, {_HAVING} longest/largest/greatest/maximum distance",
     "RANK:largest": "largest, biggest, larger, bigger, big, large, main, master",
     "RANK:smallest": "smallest, tiniest, smaller, small, little",
     "OF": "of, among, amongst, out of all",
-    "FROM": "from",
+    "FROM": "from, from where",
     "FOR": "for",
     "TO": "to, toward, towards, into, onto, up/over/down/across/on/back/along/off/through to/into,"
     " as far as, all the way to, until, till, in the direction of, to where",
@@ -94,7 +99,9 @@ FUNCTION_WORDS = {
     " end/wind up, finish, goto, went, set a? course for/to,"
     " the/your/my/our goal/destination/target, watch, use, sit on/in/at,"
     " go/head/walk/drive/move/come/get over, position/place/put yourself, set off/out, hit,"
-    " pull up, stand, stay, destination, goal, target, swing/drop by, pop, follow the way/path",
+    " pull up, stand, stay, destination, goal, target, swing/drop by, pop, follow the way/path,"
+    " get/go/come/move/drive as near/close as you can, get/come as near/close as possible,"
+    " make a beeline for/to, off you go",
     "EXPLORE": "explore the? house/home/building/flat/apartment/place/everything?, look around,"
     " map the house/home/building/flat/apartment/place, build/make a map",
     "STOP": "stop~, wait~, halt, come to a stop/halt",
@@ -138,7 +145,7 @@ FUNCTION_WORDS = {
     "REASON": "so that/i/we, because, since, in order to, as i/we",
     "PERSON": "i, me, we, us, you, u, yourself, where you/i are/am",
     # They change the meaning in a way that no query can hold, so they are never passed over.
-    "UNSUPPORTED": "if, while, last, twice, bring, fetch,"
+    "UNSUPPORTED": "if, while, last, twice, bring, fetch, forbid~, forbidden, prohibit~, refuse~,"
     " carry, grab, pick up, put, open, close, clean, turn/switch on/off, what, why, how, away",
     "FILLER": "please, pls, plz, kindly, thanks, thank you, thanks/thank you? a lot, cheers, thx,"
     " thanks/thank you? so/very much, in advance, hey, hi, hello, ok, okay, alright, all right,"
@@ -149,7 +156,7 @@ FUNCTION_WORDS = {
     " is, are, am, be, being, been, there is/are, is/are there, there should/must/will be,"
     " located, situated, placed, positioned, standing, stands, sitting, sits, lying, lies, kept,"
     " found, set, resting, rests, parked, mounted, hanging, hangs, stationed, lives, resides,"
-    " i/we keep/put, if you, counts, matters, sat, stood, put in place, tucked away?,"
+    " if you, counts, matters, sat, stood, put in place, tucked away?,"
     " installed, you can/will/would find/see, can be found, to be found, that you can find,"
     " just, only, also, too, now, right now/away, at once, immediately, directly, quickly, slowly,"
     " carefully, asap, simply, really, very, quite, exactly, precisely, actually, definitely,"
@@ -167,7 +174,9 @@ FUNCTION_WORDS = {
     " no matter which, does not matter which one?, any will do, on the floor/wall, side, up, over,"
     " particular, specific, certain, both, currently, usually, how/what about, ever, even,"
     " be grateful/glad/happy/thankful if, i guess/think/believe/suppose, probably, yes, yeah, um,"
-    " not any other one?, no other one?",
+    " not any other one?, no other one?, be a dear and?, was, were, hope~ that?,"
+    " i/we/they/people keep/put/left/placed, if it is not too much trouble, no rush/hurry,"
+    " from where you are",
 }
 
 #: Types of room, with spellings beside those of the `Vocabulary`. The empty name is any room.
@@ -182,7 +191,7 @@ ROOMS = {
     "kitchen": "kitchenette, kitchen area/room, cooking area, room where people/you/i/we cook",
     "laundry_room": "laundry/utility room",
     "living_room": "living/sitting/family/front/drawing/lounge room, livingroom, living area/space,"
-    " lounge area, parlor, parlour, den",
+    " lounge area, parlor, parlour, den, room where people/you/i/we watch tv/television",
     "office": "home office, study room",
 }
 
@@ -190,7 +199,7 @@ ROOMS = {
 THINGS = {
     "cell_phone": "phone, cellphone, mobile phone, smartphone",
     "chair": "armchair, seat, easy/dining/lounge/desk chair, recliner",
-    "chair sofa": "something/somewhere/place to sit on/down?",
+    "chair sofa": "seating, something/somewhere/place to sit on/down?",
     "clothes_dryer": "dryer, tumble dryer",
     "coffee_machine": "coffee maker",
     "counter": "countertop",

@@ -188,7 +188,7 @@ class NounPhrases:
         """Read one modifier, if one follows that belongs to this noun."""
         cursor, top = self._cursor, scope.depth == 0
         joint = _JOINT if top else ""
-        if but := cursor.take(f"{joint} THAT? (EXCEPT|NOT|BUT) (?!IT) (?={PHRASE})"):
+        if but := cursor.take(f"{joint} (THAT IT?)? (EXCEPT|NOT|BUT) (?!IT) (?={PHRASE})"):
             other = self._phrase(scope, like=owner)
             unlike = other.kind == "object" and other.categories != scope.subject.categories
             if unlike and but[-1].text == "besides":  # People write it for "beside".

@@ -56,6 +56,11 @@ class Referent:
     #: The words that claimed it as somebody's own, such as "my desk", if it has no such name.
     claimed: str | None = None
 
+    @property
+    def unnamed(self) -> bool:
+        """Whether it is an object of no stated sort, such as "the one"."""
+        return self.kind == "object" and not self.categories
+
     def relate(self, kind: str, to: "Referent", negated: bool = False, **details: Any) -> None:
         """Add a link, which both ends know."""
         if to is self:

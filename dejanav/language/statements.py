@@ -207,6 +207,9 @@ class Statements:
         last = self._steps[-1] if self._steps else None
         if last and last.referent is subject and last.manner == "go":
             last.verb = self._verb or last.verb
+        elif last and (one := last.referent) and one.unnamed and not (last.verb or self._later):
+            subject.absorb(one)  # "The one in the kitchen is the chair that I want."
+            last.referent = subject
         else:
             self._add("go", subject)
 

@@ -18,6 +18,7 @@ _REWRITES = {
     r"\bback(?= (by |about )?(\d|(a|half|one|two|three|four|five) ))": "backward",
     r"\b(m|met(er|re)s?|cm|feet|foot|steps?) back\b": r"\1 backward",
     r"(?<!turn )(?<!\ba )(?<!the )(?<!your )\bright (?=next|beside|by|near|under|in |on |at )": "",
+    r"\bright (?=(up )?against)": "",
     r"\b(another|the other)(?=[.,;!?]|$)": r"\1 one",
     # Symbols and abbreviations.
     r"@": " at ",
@@ -39,6 +40,7 @@ _REWRITES = {
     r"'ll\b": " will",
     r"'re\b": " are",
     r"'ve\b": " have",
+    r"\bthan (any|every|all( the)?) (others|rest|other( \w+)?)\b": "",
     r"\bbedside(?! (table|lamp))": "bed",
 }
 
