@@ -1,14 +1,14 @@
 """Error models of actuation, odometry and sensors."""
 
 import math
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Literal
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from dejanav.core.geometry.poses import Pose
-from dejanav.core.types.arrays import Floats, Mask, kernel
+from dejanav.core.types.arrays import Floats, Ints, Mask, kernel
 from dejanav.core.types.body import Camera
 
 NoiseName = Literal["none", "locobot", "realistic"]
@@ -98,9 +98,10 @@ class LocobotNoise(Noise):
         return Pose(*self._rng.normal(motion, _ODOMETRY * math.sqrt(share)).tolist())
 
     def depth(self, depth: Floats) -> Floats:
-        draws = self._rng.standard_normal((3, *depth.shape), dtype=np.float32)
-        noisy = np.empty(depth.shape, dtype=np.float32)
-        _redwood(np.ascontiguousarray(depth, dtype=np.float32), draws, noisy)
+        # One random word holds a pixel's three draws, each the rank of a quantile.
+        words = self._rng.bit_generator.random_raw(depth.shape)
+        ranks, noisy = words[..., None].view(np.uint16), np.empty(depth.shape, dtype=np.float32)
+        _redwood(np.ascontiguousarray(depth, dtype=np.float32), ranks, *_quantiles(), noisy)
         return noisy
 
     def _draw(self, table: Floats) -> Floats:
@@ -179,17 +180,26 @@ def noise_model(name: NoiseName, rng: np.random.Generator) -> Noise:
     return LocobotNoise(rng) if name == "locobot" else RealisticNoise(rng)
 
 
+@cache
+def _quantiles() -> tuple[Ints, Floats]:
+    """Of a pixel's shift and of its error of disparity, for inverse transform sampling."""
+    normal = ndtri((np.arange(2**16) + 0.5) / 2**16)
+    return np.rint(_JITTER * normal).astype(np.int8), (_DISPARITY_NOISE * normal).astype(np.float32)
+
+
 @kernel
-def _redwood(depth: Floats, draws: Floats, noisy: Floats) -> None:
+def _redwood(depth: Floats, ranks: Ints, shifts: Ints, errors: Floats, noisy: Floats) -> None:
     # Each pixel reads one nearby, with an error of disparity, which is then rounded to an eighth.
     (height, width), single = depth.shape, np.float32
+    error = np.empty(width, dtype=np.float32)
     for row in range(height):
         for column in range(width):
-            down = int(np.rint(single(_JITTER) * draws[0, row, column]))
-            right = int(np.rint(single(_JITTER) * draws[1, row, column]))
-            i, j = min(max(row + down, 0), height - 1), min(max(column + right, 0), width - 1)
-            error = single(_DISPARITY_NOISE) * draws[2, row, column]
-            eighths = np.rint((single(_DISPARITY) / depth[i, j] + error) * single(8))
+            i = min(max(row + shifts[ranks[row, column, 0]], 0), height - 1)
+            j = min(max(column + shifts[ranks[row, column, 1]], 0), width - 1)
+            noisy[row, column] = depth[np.uint32(i), np.uint32(j)]
+            error[column] = errors[ranks[row, column, 2]]
+        for column in range(width):  # A loop of its own, so that it is vectorized.
+            eighths = np.rint((single(_DISPARITY) / noisy[row, column] + error[column]) * single(8))
             noisy[row, column] = single(_DISPARITY) / abs(eighths / single(8))
 
 
