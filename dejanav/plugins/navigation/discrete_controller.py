@@ -93,7 +93,8 @@ class DiscreteController:
         remaining = plan.remaining(ends.view(np.float64).reshape(*ends.shape, 2))
         reach = 2 * drive.forward + self._radius + PERSONAL_SPACE
         obstacles, people = (obstacles_near(grid, pose, reach, k) for k in (0, Grid.MOVABLE))
-        cost, intrusion = np.empty(len(turns)), np.zeros(len(turns))
+        cost = np.empty(len(turns))
+        intrusion: Floats = np.zeros(len(turns))
         _score_headings(
             here, strides, turns, remaining, _complex(obstacles), self._trail,
             _complex(goal.points), goal.tolerance, self._radius, drive.turn, self._turning, cost,

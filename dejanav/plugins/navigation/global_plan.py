@@ -128,9 +128,8 @@ class GlobalPlan:
                     break
         grid = opened
         self._grid, self._total = grid, found.remaining
-        self._lifetime = (
-            max(np.count_nonzero(found.remaining < np.inf) - FREE_CELLS, 0) / CELLS_PER_SECOND
-        )
+        searched = int(np.count_nonzero(found.remaining < np.inf))
+        self._lifetime = max(searched - FREE_CELLS, 0) / CELLS_PER_SECOND
         if planner != "fmm":
             # A controller needs a smooth cost on both sides of the path, not only along it.
             on_path = np.zeros(grid.shape, dtype=bool)
