@@ -1,6 +1,7 @@
 """Error models of actuation, odometry and sensors."""
 
 import math
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import Literal
 
@@ -16,12 +17,14 @@ NoiseName = Literal["none", "locobot", "realistic"]
 # PyRobot's fit for a LoCoBot under its ILQR controller: the means, then the variances, of the
 # error along, sideways and in yaw, for one move of `_STEP` meters or one turn of `_ANGLE`.
 _STEP, _ANGLE = 0.25, math.radians(30)
-_MOVE = np.array([[0.014, 0.009, 0.008], [0.006, 0.005, 0.004]])
-_TURN = np.array([[0.003, 0.003, 0.023], [0.002, 0.003, 0.012]])
+_MOVE = (0.014, 0.009, 0.008), (0.006, 0.005, 0.004)
+_TURN = (0.003, 0.003, 0.023), (0.002, 0.003, 0.012)
+#: The errors are truncated at three deviations, which are these quantiles.
+_TRUNCATION = float(ndtr(-3)), float(ndtr(3))
 #: Habitat's usual factor on those errors.
 _MULTIPLIER = 0.5
 #: The deviations of odometry for one step, in meters and radians.
-_ODOMETRY = np.array([0.02, 0.02, math.radians(1)])
+_ODOMETRY = 0.02, 0.02, math.radians(1)
 #: The Redwood model of a Kinect: disparity times depth, and the deviations of the disparity and
 #: of a pixel's position.
 _DISPARITY, _DISPARITY_NOISE, _JITTER = 35.13, 0.028, 0.25
@@ -89,13 +92,16 @@ class LocobotNoise(Noise):
         moved, turned = _shares(command)
         if whole_step:
             moved, turned = float(moved > 0), float(turned > 0)
-        error = self._draw(_MOVE * moved) * np.sign(command.x)
-        error += self._draw(_TURN * turned) * np.sign(command.yaw)
-        return Pose(*(command + _MULTIPLIER * error).tolist())
+        draws = ndtri(self._rng.uniform(*_TRUNCATION, size=6)).tolist()
+        of_move = _errors(*_MOVE, draws[:3], math.copysign(moved, command.x))
+        of_turn = _errors(*_TURN, draws[3:], math.copysign(turned, command.yaw))
+        parts = zip(command, of_move, of_turn, strict=True)
+        return Pose(*[part + _MULTIPLIER * (a + b) for part, a, b in parts])
 
     def odometry(self, motion: Pose, whole_step: bool) -> Pose:
-        share = 1.0 if whole_step else sum(_shares(motion))
-        return Pose(*self._rng.normal(motion, _ODOMETRY * math.sqrt(share)).tolist())
+        scale = 1.0 if whole_step else math.sqrt(sum(_shares(motion)))
+        parts = zip(motion, _ODOMETRY, strict=True)
+        return Pose(*[self._rng.normal(part, deviation * scale) for part, deviation in parts])
 
     def depth(self, depth: Floats) -> Floats:
         # One random word holds a pixel's three draws, each the rank of a quantile.
@@ -103,11 +109,6 @@ class LocobotNoise(Noise):
         ranks, noisy = words[..., None].view(np.uint16), np.empty(depth.shape, dtype=np.float32)
         _redwood(np.ascontiguousarray(depth, dtype=np.float32), ranks, *_quantiles(), noisy)
         return noisy
-
-    def _draw(self, table: Floats) -> Floats:
-        """Gaussian errors, truncated at three deviations."""
-        normal = ndtri(self._rng.uniform(ndtr(-3), ndtr(3), 3))
-        return np.asarray(table[0] + np.sqrt(table[1]) * normal)
 
 
 class RealisticNoise(LocobotNoise):
@@ -178,6 +179,15 @@ def noise_model(name: NoiseName, rng: np.random.Generator) -> Noise:
     if name == "none":
         return Noise()
     return LocobotNoise(rng) if name == "locobot" else RealisticNoise(rng)
+
+
+def _errors(
+    means: Sequence[float], variances: Sequence[float], draws: Sequence[float], steps: float
+) -> list[float]:
+    """Gaussian errors from standard normal draws, for a signed share of the fitted step."""
+    share, sign = abs(steps), math.copysign(1, steps)
+    parts = zip(means, variances, draws, strict=True)
+    return [sign * (mean * share + math.sqrt(variance * share) * z) for mean, variance, z in parts]
 
 
 @cache

@@ -189,9 +189,7 @@ class Grid(Record):
 
         A side that has to grow gets `slack` meters more, so that it seldom has to.
         """
-        spots = np.asarray(points, dtype=np.float64)
-        xs, ys = spots.reshape(-1, spots.shape[-1]).T[:2].tolist()
-        (top, left), (bottom, right) = self.cell(min(xs), min(ys)), self.cell(max(xs), max(ys))
+        top, left, bottom, right = self._cells_around(points)
         pad, (rows, columns) = math.ceil(margin / self.resolution), self.evidence.shape
         over, under = [bottom + pad + 1 - rows, right + pad + 1 - columns], [pad - top, pad - left]
         if max(*over, *under) <= 0:
@@ -204,12 +202,12 @@ class Grid(Record):
 
     def part(self, points: ArrayLike) -> "Grid":
         """The box around some points, which must touch the grid. It shares this grid's arrays."""
-        cells = self.cells(points).reshape(-1, 2)
-        (top, left), (bottom, right) = cells.min(axis=0).clip(min=0), cells.max(axis=0) + 1
+        top, left, bottom, right = self._cells_around(points)
+        cells = rows, columns = _inside(top, left, bottom + 1, right + 1)
         return Grid(
-            evidence=self.evidence[top:bottom, left:right],
-            height=self.height[top:bottom, left:right],
-            origin=self._corner(top, left),
+            evidence=self.evidence[cells],
+            height=self.height[cells],
+            origin=self._corner(rows.start, columns.start),
             resolution=self.resolution,
         )
 
@@ -300,10 +298,16 @@ class Grid(Record):
             evidence=evidence, height=height, origin=base.origin, resolution=base.resolution
         )
 
+    def _cells_around(self, points: ArrayLike) -> tuple[int, int, int, int]:
+        """The least row and column of some points' cells, and the greatest."""
+        spots = np.asarray(points, dtype=np.float64)
+        xs, ys = spots.reshape(-1, spots.shape[-1]).T[:2].tolist()
+        return self.cell(min(xs), min(ys)) + self.cell(max(xs), max(ys))
+
     def _window(self, top: int, left: int, bottom: int, right: int) -> "Grid":
         """A copy of some rows and columns, which may lie outside."""
         layers = [zeros(bottom - top, right - left, dtype) for dtype in (np.int8, np.uint8)]
-        source = np.s_[max(top, 0) : max(bottom, 0), max(left, 0) : max(right, 0)]
+        source = _inside(top, left, bottom, right)
         for layer, own in zip(layers, (self.evidence[source], self.height[source]), strict=True):
             layer[max(-top, 0) :, max(-left, 0) :][: own.shape[0], : own.shape[1]] = own
         origin = self._corner(top, left)

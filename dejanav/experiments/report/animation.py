@@ -26,7 +26,7 @@ class Animation:
     """An observer that draws the episodes whose ids are given, each with its caption."""
 
     def __init__(self, captions: Mapping[str, str]) -> None:
-        self._captions = captions
+        self._blanks = {name: _blank(caption) for name, caption in captions.items()}
         self._frames: list[Image.Image] = []
         self._durations: list[int] = []
 
@@ -39,19 +39,18 @@ class Animation:
     @hookimpl
     def dejanav_step(self, episode: Episode, situation: Situation, action: Action) -> None:
         """Add a frame."""
-        if episode.id not in self._captions:
+        if episode.id not in self._blanks:
             return
         self._path.append(pose := self._start.compose(situation.pose))
         last = isinstance(action, Stop)
         if len(self._path) % STEPS_PER_FRAME and not last:
             return
-        frame = Image.new("RGB", (VIEW[0] + MAP[0], VIEW[1] + CAPTION), INK)
+        frame = self._blanks[episode.id].copy()
         if (color := situation.observation.color) is not None:
             frame.paste(Image.fromarray(color).resize(VIEW, Image.Resampling.NEAREST), (0, CAPTION))
         frame.paste(self._map(situation, pose, str(episode.goal)), (VIEW[0], CAPTION))
         draw = ImageDraw.Draw(frame)
         driven = np.linalg.norm(np.diff(np.array(self._path)[:, :2], axis=0), axis=1).sum()
-        draw.text((10, CAPTION / 2), self._captions[episode.id], "white", font(15), "lm")
         draw.text((frame.width - 10, CAPTION / 2), f"{driven:.1f} m", "white", font(15), "rm")
         self._frames.append(frame.quantize(96, Image.Quantize.FASTOCTREE))
         self._durations.append(LAST_FRAME if last else STEPS_PER_FRAME * STEP)
@@ -70,3 +69,10 @@ class Animation:
         painter.line([pose.ahead(CONE, HALF_FOV), pose[:2], pose.ahead(CONE, -HALF_FOV)], INK, 1)
         painter.dots(pose[:2], INK, 5)
         return painter.image
+
+
+def _blank(caption: str) -> Image.Image:
+    """A frame with only its caption, which takes longer to draw than all the rest."""
+    frame = Image.new("RGB", (VIEW[0] + MAP[0], VIEW[1] + CAPTION), INK)
+    ImageDraw.Draw(frame).text((10, CAPTION / 2), caption, "white", font(15), "lm")
+    return frame
