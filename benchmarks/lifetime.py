@@ -28,7 +28,7 @@ import dejanav
 from dejanav import ExploreGoal, Pose, Stop, Store
 from dejanav.memory.place_recognition import descriptors
 from dejanav.memory.place_recognition.index import PlaceIndex
-from dejanav.memory.place_recognition.relocalization import CANDIDATES
+from dejanav.memory.place_recognition.voting import CANDIDATES
 from dejanav.sim.noise import Noise
 from dejanav.sim.scene.generator import generate_house
 from dejanav.sim.simulator import Simulator

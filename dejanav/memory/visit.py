@@ -6,7 +6,6 @@ import operator
 import time
 import uuid
 from dataclasses import replace
-from functools import cache
 
 from dejanav.core.errors import InputError
 from dejanav.core.geometry.poses import Pose
@@ -173,7 +172,7 @@ class Visit:
 
     def _settle(self) -> None:
         """Follow the passages from every match, and pair the visit's storeys with stored ones."""
-        storeys, layout_of = self._storeys.values(), cache(self._store.layout)
+        storeys, layout_of = self._storeys.values(), self._index.layout
         expected: dict[StoreyVisit, dict[int, Expectation]] = {storey: {} for storey in storeys}
         for source, target in itertools.permutations(storeys, 2):
             rise, own = target.world.elevation - source.world.elevation, expected[target]

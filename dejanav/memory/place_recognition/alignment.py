@@ -1,8 +1,6 @@
 """A map prepared for place recognition: its obstacle points, and registration against them."""
 
-import zlib
 from functools import cached_property
-from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -12,21 +10,19 @@ from dejanav.core.geometry.registration import ScanMatcher
 from dejanav.core.geometry.scans import Scan
 from dejanav.core.geometry.voxels import best_in_voxels
 from dejanav.core.types.arrays import Complex, Floats, Ints, inlined, kernel
+from dejanav.core.types.objects import Instance, around
 from dejanav.core.types.world import World
+from dejanav.memory.place_recognition.constellations import Landmarks
 from dejanav.memory.place_recognition.deformation import Warp
-from dejanav.memory.place_recognition.descriptors import in_front
 
 #: The meters between a map's obstacle points.
 SPACING = 0.1
-#: The correlative search: its cells, and how far it looks around a stored place, in meters. Places
-#: are a meter apart.
-SEARCH_CELL, SEARCH_RADIUS = 0.25, 0.5
+#: The correlative search's cells in meters. Its points are so far apart that few share a cell.
+SEARCH_CELL, SEARCH_SPACING = 0.25, 0.375
+#: It uses the obstacles within this many meters, and this many of them. More find no more places.
+QUERY_RADIUS, SEARCH_POINTS = 5.0, 70
 #: A pose is refined on this many points at most, from a guess with these standard deviations.
 MAX_POINTS, GUESS_SIGMAS = 500, np.array([0.3, 0.3, 0.1])
-#: Whoever saw the floor this many meters before an object, beyond the map's error, has seen it.
-FRONT = 0.25
-#: Categories are hashed to this many bits, all that a signed integer has.
-BITS = 63
 #: A map is searched for obstacles this many cells at a time.
 STRIP = 2**20
 #: A normal is taken from the free cells in a window of this side around an obstacle.
@@ -76,29 +72,23 @@ class MatchMap:
         return max((item.last_seen for item in self.whole.objects), default=0.0)
 
     @cached_property
-    def fronts(self) -> list[Floats]:
-        """For each object, spots on the floor right in front of it."""
-        points = [item.points for item in self.world.objects]
-        fronts = in_front(np.vstack([np.empty((0, 4)), *points]), FRONT)
-        return [fronts[a:b] for a, b in pairwise(accumulate(map(len, points), initial=0))]
+    def landmarks(self) -> Landmarks:
+        """The objects, as constellation matching takes them."""
+        return Landmarks.of(self.world.objects)
 
-    @cached_property
-    def boxes(self) -> Floats:
-        """For each object: its least x and y, and its greatest."""
-        return np.array([item.box for item in self.world.objects]).reshape(-1, 2, 2)
+    def objects_near(self, points: Floats, gap: float) -> list[Instance]:
+        """The objects that come within `gap` of the box around some points."""
+        (left, bottom), (right, top) = points.min(axis=0).tolist(), points.max(axis=0).tolist()
+        return around(self.world.objects, (left, bottom, right, top), gap)
 
-    @cached_property
-    def discs(self) -> tuple[Floats, Floats]:
-        """For each object: the center and the radius of a disc around it."""
-        low, high = self.boxes.swapaxes(0, 1)
-        return (low + high) / 2, np.linalg.norm(high - low, axis=1) / 2
+    def near(self, spot: Pose) -> Scan:
+        """The part of `scan` around a spot."""
+        return self.scan[np.abs(self.scan.points - complex(spot.x, spot.y)) < QUERY_RADIUS]
 
-    @cached_property
-    def categories(self) -> Ints:
-        """For each object: its categories as bits."""
-        objects = self.world.objects
-        bits = [sum({1 << zlib.crc32(n.encode()) % BITS for n in item.shares}) for item in objects]
-        return np.array(bits, dtype=np.int64)
+    def query(self, spot: Pose, yaw: float, meters: float, radians: float) -> Query:
+        """What is around a spot, to search another map for, about a heading and within a window."""
+        sample = self.near(spot).moved(spot.inverse()).thinned(SEARCH_SPACING)
+        return Query(sample[:: len(sample) // SEARCH_POINTS + 1], yaw, meters, radians, SEARCH_CELL)
 
     def search(self, query: Query, position: Floats) -> list[tuple[float, Pose]]:
         """The best pose of a scan around a position, and its score; if it has any."""

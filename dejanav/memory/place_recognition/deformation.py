@@ -1,7 +1,9 @@
 """Non-rigid registration: a pose and a smooth deformation field, which takes up drift."""
 
 import cmath
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 from scipy.linalg import solveh_banded
@@ -9,6 +11,7 @@ from scipy.linalg import solveh_banded
 from dejanav.core.geometry.poses import Pose
 from dejanav.core.grid.occupancy import CLEARANCE_RANGE, Grid
 from dejanav.core.types.arrays import Floats, Ints, inlined, kernel
+from dejanav.core.types.objects import Instance
 from dejanav.core.types.world import World
 
 #: The bend is given on a lattice of this spacing, in meters.
@@ -56,15 +59,15 @@ class Warp:
         x, y = self.apply(np.array([pose[:2]]))[0].tolist()
         return Pose(x, y, self._rigid.compose(pose).yaw)
 
-    def objects(self, world: World) -> World:
-        """A map with its objects moved, and its grid as it was."""
-        if not world.objects:
-            return world
-        points = self.apply(np.concatenate([item.points for item in world.objects]))
+    def instances(self, objects: Sequence[Instance]) -> tuple[Instance, ...]:
+        """Move objects."""
+        points = self.apply(np.concatenate([np.empty((0, 4)), *(item.points for item in objects)]))
         points[:, 3] = (points[:, 3] + self._rigid.yaw) % (2 * np.pi)
-        parts = np.split(points, np.cumsum([len(item.points) for item in world.objects[:-1]]))
-        moved = [item.replace(points=p) for item, p in zip(world.objects, parts, strict=True)]
-        return world.replace(objects=tuple(moved))
+        ends = accumulate(len(item.points) for item in objects)
+        return tuple(
+            item.replace(points=points[end - len(item.points) : end])
+            for item, end in zip(objects, ends, strict=True)
+        )
 
     def world(self, world: World, resolution: float) -> World:
         """A whole map, resampled."""
@@ -75,7 +78,7 @@ class Warp:
             grid = grid.covering(grid.corners, margin=float(np.abs(self.shifts).max()))
             self.inverse()._resample(world.grid, grid)
         snapshots = [s.model_copy(update={"pose": self.carry(s.pose)}) for s in world.snapshots]
-        moved = self.objects(world).annotations_moved(self.carry)
+        moved = world.replace(objects=self.instances(world.objects)).annotations_moved(self.carry)
         passages = tuple(passage.moved(self.carry) for passage in world.passages)
         return moved.replace(grid=grid, snapshots=tuple(snapshots), passages=passages)
 

@@ -1,4 +1,4 @@
-"""Pose hypotheses: retrieve stored places, align the live map to each, and verify."""
+"""Pose hypotheses: that the live map lies in a stored model, and how sure that is."""
 
 import math
 from dataclasses import dataclass, replace
@@ -7,45 +7,29 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from dejanav.core.geometry.correlation import Query
 from dejanav.core.geometry.poses import Pose
-from dejanav.core.geometry.scans import Scan
-from dejanav.core.types.arrays import Floats
-from dejanav.memory.place_recognition.alignment import SEARCH_CELL, SEARCH_RADIUS, MatchMap
+from dejanav.memory.place_recognition.alignment import MatchMap
 from dejanav.memory.place_recognition.deformation import Warp, fit_warp
-from dejanav.memory.place_recognition.verification import (
-    PRIOR,
-    Evidence,
-    compare,
-    is_hopeless,
-    lacks_landmarks,
-)
+from dejanav.memory.place_recognition.verification import PRIOR, Evidence, compare
 
 #: The log odds at which a pose is kept in mind, stays acted on, is first acted on, and
 #: is written to the store.
 CONSIDER, KEEP, ACT, STORE = -3.0, 0.0, 4.0, 7.0
+#: `STORE` holds from this many places on, those of 1,000 houses, and falls by the second with each
+#: tenth of them, down to one house's. Wrong matches are ten times rarer only some 4 higher, so they
+#: stay far less likely in a small store than in a large one.
+LARGE_STORE, PER_DECADE, ONE_HOUSE = 100_000, 0.6, 100
 #: From this many changed pieces of furniture on, it may as well be the flat next door. Within
 #: one home, one or two go to another room now and then.
 MAX_CHANGES = 3.0
-#: A look-up uses the obstacles within this many meters, and needs this many of their points.
-QUERY_RADIUS, MIN_POINTS = 5.0, 20
-#: The correlative search uses at most this many of them. More find no more places.
-SEARCH_POINTS = 70
-#: This many of the best rough poses are verified, if they score this much, and this share of the
-#: best one's score.
-VERIFIED, MIN_SCORE, MIN_SCORE_SHARE = 3, 0.25, 0.7
 #: A person who says where the robot is errs by up to these meters and radians.
 TOLD_ERROR = 0.75, 0.5
 #: Another pose than the one that was told must fit the outline better by these log odds.
 TOLD_LEAD = 1.0
 #: From this many meters of agreeing outline on, about a room's, drift may have bent a map.
 MIN_BENT = 12.0
-#: A pose is refined again on the whole map if less than this share of it was near the spot.
-MOST = 0.9
 #: Poses within these meters and radians lie in one basin of the scan matcher.
 BASIN = 0.5, 0.2
-#: The searched points are this many meters apart, so that few fall into one cell of the search.
-SEARCH_SPACING = 1.5 * SEARCH_CELL
 
 
 class Told(IntEnum):
@@ -79,6 +63,8 @@ class Match:
     standing: Literal["chosen", "contested", "lost"] = "chosen"
     #: The pieces of furniture that have changed on the building's other storeys.
     changes_elsewhere: float = 0.0
+    #: The log odds from which it is written to the store.
+    enough: float = STORE
 
     @property
     def log_odds(self) -> float:
@@ -107,12 +93,12 @@ class Match:
     @property
     def mergeable(self) -> bool:
         """Whether it is sure enough to change the stored model."""
-        sure = self.log_odds >= STORE and self.standing == "chosen"
+        sure = self.log_odds >= self.enough and self.standing == "chosen"
         return sure and self.evidence.outline > 0 and not self.ambiguous
 
     def retested(self, live: MatchMap) -> "Match":
         """Aligned and weighed again, on the map as it is now."""
-        candidate = Candidate(self.model, self.stored, self.told, self.expected)
+        candidate = Candidate(self.model, self.stored, self.told, self.expected, self.enough)
         if self.expected and self.evidence.outline < STORE:
             match = candidate.placed(live)
         else:
@@ -128,6 +114,7 @@ class Candidate:
     stored: MatchMap
     told: Told = Told.NOTHING
     expected: Expectation | None = None
+    enough: float = STORE
 
     def tested(self, live: MatchMap, pose: Pose) -> Match:
         """The rigid match or, if it is promising and drift may be hiding its worth, a bent one."""
@@ -136,24 +123,15 @@ class Candidate:
         if evidence.agreeing >= MIN_BENT and evidence.matched >= evidence.missing:
             warp = fit_warp(live.surface, pose, stored.around(live, warp).grid)
             evidence = evidence if warp.shifts is None else compare(live, stored, warp)
-        return Match(self.model, stored, warp, evidence, self.told, self.expected)
-
-    def paired(self, live: MatchMap, spot: Floats, position: Floats) -> list[Match]:
-        """The match that puts a spot of the live map near one in the model, if there is any.
-
-        The smaller map is searched for in the larger, which has seen most of what it shows.
-        """
-        if len(live.scan) < len(self.stored.scan):
-            return hypotheses(live, spot, [(self, position)])
-        found = hypotheses(self.stored, position, [(Candidate(0, live, self.told), spot)])
-        return [self.tested(live, match.warp.pose.inverse()) for match in found]
+        return Match(
+            self.model, stored, warp, evidence, self.told, self.expected, enough=self.enough
+        )
 
     def placed(self, live: MatchMap) -> Match:
         """The best match near the one that is expected."""
         assert self.expected is not None
         robot, pose, _ = self.expected
-        nearby = _nearby(live, robot)
-        query = Query(_sample(nearby, robot), pose.yaw, *TOLD_ERROR, SEARCH_CELL)
+        nearby, query = live.near(robot), live.query(robot, pose.yaw, *TOLD_ERROR)
         found = self.stored.search(query, np.array(pose[:2]))
         given, *others = (
             self.tested(live, self.stored.refine(nearby, rough.compose(robot.inverse())))
@@ -164,47 +142,11 @@ class Candidate:
         return next((match for match in others if match.evidence.outline > least), given)
 
 
-def hypotheses(live: MatchMap, spot: Floats, places: list[tuple[Candidate, Floats]]) -> list[Match]:
-    """The best ways of putting a spot of the live map near any of some stored places."""
-    here = Pose(*spot.tolist())
-    if len(nearby := _nearby(live, here)) < MIN_POINTS:
-        return []
-    query = Query(_sample(nearby, here), 0.0, SEARCH_RADIUS, math.pi, SEARCH_CELL)
-    fits = [
-        (score, rough, candidate)
-        for candidate, position in places
-        for score, rough in candidate.stored.search(query, position)
-    ]
-    fits.sort(key=lambda fit: -fit[0])
-
-    matches: list[Match] = []
-    tried: list[tuple[int, Pose]] = []
-    for score, rough, candidate in fits:
-        if len(tried) == VERIFIED or score < max(MIN_SCORE_SHARE * fits[0][0], MIN_SCORE):
-            break
-        if any(candidate.model == other and alike(rough, pose) for other, pose in tried):
-            continue
-        stored, pose = candidate.stored, rough.compose(here.inverse())
-        if not candidate.told and lacks_landmarks(live, stored, pose):
-            continue
-        tried.append((candidate.model, rough))
-        pose = stored.refine(nearby, pose)
-        if len(nearby) < MOST * len(live.scan):
-            pose = stored.refine(live.scan, pose)
-        if not is_hopeless(live, stored, Warp(pose)):
-            matches.append(candidate.tested(live, pose))
-    return matches
+def enough_among(places: int) -> float:
+    """The log odds from which a match is written. Among fewer places, fewer fit by chance."""
+    return STORE - PER_DECADE * math.log10(max(LARGE_STORE / (places + ONE_HOUSE), 1))
 
 
 def alike(first: Pose, second: Pose) -> bool:
     """Whether refining both poses would lead to one."""
     return first.distance(second) < BASIN[0] and abs(first.to(second).yaw) < BASIN[1]
-
-
-def _nearby(live: MatchMap, robot: Pose) -> Scan:
-    return live.scan[np.abs(live.scan.points - complex(robot.x, robot.y)) < QUERY_RADIUS]
-
-
-def _sample(nearby: Scan, robot: Pose) -> Scan:
-    sample = nearby.moved(robot.inverse()).thinned(SEARCH_SPACING)
-    return sample[:: len(sample) // SEARCH_POINTS + 1]

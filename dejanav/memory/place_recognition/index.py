@@ -16,9 +16,12 @@ import numpy as np
 from dejanav.core.grid.pages import LARGE_MAP
 from dejanav.core.types.appearance import Embedding
 from dejanav.core.types.arrays import Floats, Ints
+from dejanav.core.types.objects import PLAUSIBLE
 from dejanav.memory.place_recognition.alignment import MatchMap
+from dejanav.memory.place_recognition.constellations import Landmarks
 from dejanav.memory.place_recognition.descriptors import DIMENSIONS
 from dejanav.memory.place_recognition.sparse_map import SparseMap
+from dejanav.memory.scene_graph.layout import Layout
 from dejanav.memory.storage.store import INDEX_NAME, Store
 
 log = logging.getLogger(__name__)
@@ -37,7 +40,7 @@ UNSAVED_SHARE = 0.05
 #: So many more places are fetched than were asked for, so that ties at the end can be broken.
 SPARE = 8
 #: Models are read in batches of this many. The caches hold this many maps, those of four look-ups,
-#: and this many models' positions.
+#: and this many models' positions and landmarks.
 BATCH, CACHED_MAPS, CACHED_POSITIONS = 64, 48, 1024
 #: A place's id in the index is its model's id times this, plus its number in the model.
 _STRIDE = 2**24
@@ -68,6 +71,8 @@ class PlaceIndex:
         self._state: int | None = None
         self._unsaved = 0
         self._maps = lru_cache(CACHED_MAPS)(self._read_map)
+        self._landmarks = lru_cache(CACHED_POSITIONS)(self._read_landmarks)
+        self._layouts = lru_cache(CACHED_POSITIONS)(lambda number, _: store.layout(number))
         self._positions = lru_cache(CACHED_POSITIONS)(lambda number, _: self._read(number)[0])
 
     def refresh(self) -> None:
@@ -93,6 +98,11 @@ class PlaceIndex:
             self.refresh()
             yield
 
+    @property
+    def size(self) -> int:
+        """How many places it holds."""
+        return int(self._index.ntotal)
+
     def has_models(self, without: Collection[int] = ()) -> bool:
         """Whether there is any model but these."""
         return len(self._revisions) > len(self._revisions.keys() & without)
@@ -104,6 +114,14 @@ class PlaceIndex:
     def map_of(self, number: int) -> MatchMap:
         """A model's map."""
         return self._maps(number, self._revisions[number])
+
+    def landmarks(self, number: int) -> Landmarks:
+        """Those of `map_of`, which are quicker to read and take little memory."""
+        return self._landmarks(number, self._revisions[number])
+
+    def layout(self, number: int) -> Layout:
+        """`Store.layout`, which is read anew only if the store had changed at the last refresh."""
+        return self._layouts(number, (self._identity, self._state))
 
     def release_maps(self) -> None:
         """Empty the cache of maps."""
@@ -165,6 +183,10 @@ class PlaceIndex:
     def _read_map(self, number: int, _revision: int) -> MatchMap:
         world = self.store.inferred_world(number)
         return SparseMap(world) if world.grid.evidence.size >= LARGE_MAP else MatchMap(world)
+
+    def _read_landmarks(self, number: int, _revision: int) -> Landmarks:
+        objects = self.store.inferred_objects(number)
+        return Landmarks.of([item for item in objects if item.belief >= PLAUSIBLE])
 
     @property
     def _clustered(self) -> bool:

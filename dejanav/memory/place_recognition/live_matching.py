@@ -8,12 +8,13 @@ from dejanav.core.geometry.poses import Pose
 from dejanav.core.types.arrays import Floats
 from dejanav.memory.place_recognition.alignment import MatchMap
 from dejanav.memory.place_recognition.descriptors import describe
-from dejanav.memory.place_recognition.hypotheses import Candidate, Match, Told, hypotheses
+from dejanav.memory.place_recognition.guesses import Verifier, by_places
+from dejanav.memory.place_recognition.hypotheses import Candidate, Match, Told
 from dejanav.memory.place_recognition.relocalization import HypothesisTracker
 from dejanav.memory.scene_graph.abstraction import lay_places
 
-#: A spot is tried at this many of the other map's places.
-CANDIDATES = 16
+#: A spot is tried at this many of the other map's places, and the best so many are verified.
+CANDIDATES, VERIFIED = 16, 3
 #: Look-ups take turns at this many of the places that are most like one in the other map.
 LIKEST = 4
 
@@ -64,7 +65,8 @@ class LiveMatcher(HypothesisTracker):
         self._lookups, found = self._lookups + 1, []
         for k in sorted({nearest, likest[self._lookups % len(likest)]}):
             places = other.places[np.argsort(-cosines[k])[:CANDIDATES]]
-            found += hypotheses(own, own.places[k], [(self._candidate, at) for at in places])
+            guesses = by_places(own, [(self._candidate, own.places[k], at) for at in places])
+            found += Verifier().matches(own, guesses, VERIFIED)
         return found
 
     def _retested(self, match: Match, live: MatchMap) -> Match:

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +14,17 @@ from dejanav.core.types.storeys import same_level
 from dejanav.core.types.vocabulary import folded
 from dejanav.core.types.world import World
 from dejanav.memory.place_recognition.alignment import MatchMap
+from dejanav.memory.place_recognition.constellations import Fit
 from dejanav.memory.place_recognition.deformation import Warp
 from dejanav.memory.place_recognition.descriptors import describe
+from dejanav.memory.place_recognition.guesses import (
+    NEARBY_OBJECTS,
+    Guess,
+    Verifier,
+    by_landmarks,
+    by_places,
+    paired,
+)
 from dejanav.memory.place_recognition.hypotheses import (
     ACT,
     CONSIDER,
@@ -26,15 +36,17 @@ from dejanav.memory.place_recognition.hypotheses import (
     Match,
     Told,
     alike,
-    hypotheses,
+    enough_among,
 )
 from dejanav.memory.place_recognition.index import PlaceIndex
-from dejanav.memory.place_recognition.verification import PRIOR, Evidence, compare, is_hopeless
-from dejanav.memory.place_recognition.voting import vote
+from dejanav.memory.place_recognition.outline import is_hopeless
+from dejanav.memory.place_recognition.verification import PRIOR, Evidence, compare
+from dejanav.memory.place_recognition.voting import CANDIDATES, Votes
+from dejanav.memory.scene_graph.abstraction import lay_places
 from dejanav.memory.scene_graph.layout import seen_from
 
-#: Stored places tried per look-up, and further ones for each snapshot taken at the spot.
-CANDIDATES, PER_SNAPSHOT = 48, 3
+#: Further stored places tried for each snapshot taken at the spot.
+PER_SNAPSHOT = 3
 #: A snapshot is of the spot within this many meters, two steps. The last so many of those are used.
 SNAPSHOT_RADIUS, SNAPSHOTS = 0.6, 4
 #: Each further model has to be loaded, so a look-up tries at most this many.
@@ -43,8 +55,31 @@ MAX_MODELS = 12
 KEPT = 3
 #: By how much a match must outweigh another pose in the same model.
 LEAD = 3.0
-#: Of the models that a whole map votes for, this many are tried, each at this many places.
-VOTED_MODELS, VOTED_PLACES = 3, 4
+#: The places within this many meters of the robot vote in a look-up: those that it has just seen.
+VIEW = 6.0
+#: Each model that a whole map votes for is tried at this many places.
+VOTED_PLACES = 4
+
+
+class Effort(NamedTuple):
+    """What a look-up tries. Twice as much recognized under 5% more in generated houses."""
+
+    #: The places that vote. The best so many models are searched around the places voted for.
+    voters: int
+    models: int
+    #: The best so many models are searched for constellations, and so many fits are tried.
+    among: int
+    fits: int
+    verified: int
+
+
+#: Around the robot; of a whole map; and at the end, where a miss leaves a model of its own.
+NEARBY, WHOLE, LAST = Effort(12, 2, 16, 4, 2), Effort(64, 3, 16, 4, 2), Effort(64, 6, 256, 24, 6)
+#: A look-up around the robot searches at this many places if it has landmarks. Without any, it
+#: searches at `CANDIDATES` places in `MAX_MODELS` models.
+PLACES = 8
+#: Each look-up of a visit may read the landmarks of this many more models than the one before.
+NEW_MODELS = 4
 
 
 class HypothesisTracker:
@@ -103,6 +138,7 @@ class Recognizer(HypothesisTracker):
         self._index, self._building = index, building and folded(building)
         self._has_stairs = False
         self._different: dict[tuple[int, int], bool] = {}
+        self._verifier, self._lookups = Verifier(), 0
 
     @property
     def standing(self) -> list[Match]:
@@ -171,9 +207,7 @@ class Recognizer(HypothesisTracker):
         poses = {
             number: level.frame.to(match.warp.pose)
             for match in self.standing
-            for number, level in seen_from(
-                self._index.store.layout(match.model), match.model
-            ).items()
+            for number, level in seen_from(self._index.layout(match.model), match.model).items()
         }
         others = self._candidates(poses.keys() - {match.model for match in self.matches})
         found = [
@@ -187,8 +221,21 @@ class Recognizer(HypothesisTracker):
 
     def look_up(self, live: MatchMap, spot: Floats, without: Collection[int] = ()) -> None:
         """Add the hypotheses for a spot's surroundings, and accept those that stand out."""
-        places = self._retrieve(live, spot, {*without, *(match.model for match in self.matches)})
-        self.weigh(hypotheses(live, spot, places), Pose(*spot))
+        index, here, self._lookups = self._index, Pose(*spot), self._lookups + 1
+        without = {*without, *(match.model for match in self.matches)}
+        places = lay_places(live.grid.excerpt(here.square(VIEW)))
+        spots = np.vstack([spot, _some(places, NEARBY.voters, self._lookups)])
+        landmarks = live.landmarks.around(here, NEARBY_OBJECTS)
+        models, count = (
+            (NEARBY.models, PLACES) if _has_landmarks(live) else (MAX_MODELS, CANDIDATES)
+        )
+        with index.current():
+            votes = Votes(index, live.world, spots, without)
+            pairs = [(n, spot, place) for n, place in self._hinted(live, spot, without)]
+            pairs += votes.pairs(votes.ranking[:models], count)
+            among = min(NEW_MODELS * self._lookups, NEARBY.among)
+            guesses = self._guesses(live, pairs, votes.fitting(landmarks, among, NEARBY.fits))
+        self.weigh(self._verifier.matches(live, guesses, NEARBY.verified), here)
 
     def look_up_all(
         self, world: World, spot: Floats, without: Collection[int] = (), last: bool = False
@@ -199,18 +246,28 @@ class Recognizer(HypothesisTracker):
         """
         index, before, self._has_stairs = self._index, -1, bool(world.passages)
         whole = None if _is_large(world) else self.relevant(world, spot)
+        seen, spots = world.replace(objects=world.believed), np.empty((0, 2))
         while before < len(self.matches):
-            before, found = len(self.matches), []
+            before = len(self.matches)
+            effort = LAST if last and not before else WHOLE
             with index.current():
                 if not index.has_models(known := [*without, *(m.model for m in self.matches)]):
                     break
-                voted = vote(
-                    index, world, MAX_MODELS if last and not before else VOTED_MODELS, known
+                spots = spots if len(spots) else _some(lay_places(world.grid), effort.voters)
+                votes, found = Votes(index, seen, spots, known), []
+                labelled = whole and _has_landmarks(whole)
+                voted = votes.consistent(
+                    MAX_MODELS if effort is LAST and not labelled else effort.models
                 )
                 candidates = self._candidates(voted)
+                if whole:
+                    fitting = votes.fitting(whole.landmarks, effort.among, effort.fits)
+                    found = Verifier().matches(
+                        whole, self._guesses(whole, [], fitting), effort.verified
+                    )
             for number, candidate in candidates.items():
                 for spot, position in voted[number][:VOTED_PLACES]:
-                    new = candidate.paired(whole or self.relevant(world, spot), spot, position)
+                    new = paired(whole or self.relevant(world, spot), candidate, spot, position)
                     found += new
                     if any(match.log_odds >= STORE + LEAD for match in new):
                         break
@@ -223,22 +280,27 @@ class Recognizer(HypothesisTracker):
             match = replace(match, told=Told.NOTHING)
         return match.retested(live)
 
-    def _retrieve(
-        self, live: MatchMap, spot: Floats, without: set[int]
-    ) -> list[tuple[Candidate, Floats]]:
-        """The stored places that are most like a spot; those of the named building first."""
-        index, descriptor = self._index, describe(live.world, spot[None])[0]
-        with index.current():
-            found = index.nearest(descriptor, CANDIDATES, without)
-            shots = [s for s in live.world.snapshots if s.pose.distance(spot) < SNAPSHOT_RADIUS]
-            for shot in shots[-SNAPSHOTS:]:
-                views = index.of_snapshots(shot.embedding)
-                views.refresh()
-                found = views.nearest(shot.embedding.vector, PER_SNAPSHOT, without) + found
-            own = set(index.store.models_of(self._building) if self._building else ()) - without
-            found = index.nearest_in(own, descriptor, CANDIDATES) + found
-            candidates = self._candidates(dict.fromkeys(number for number, _ in found))
-        return [(candidates[n], position) for n, position in found if n in candidates]
+    def _guesses(
+        self, live: MatchMap, pairs: list[tuple[int, Floats, Floats]], fits: list[tuple[int, Fit]]
+    ) -> list[Guess]:
+        """Those from pairs of a spot and a place in some models, and from constellations."""
+        found = self._candidates(dict.fromkeys([n for n, _ in fits] + [n for n, _, _ in pairs]))
+        return [
+            *by_places(live, [(found[n], spot, place) for n, spot, place in pairs if n in found]),
+            *by_landmarks(live, [(found[n], fit) for n, fit in fits if n in found]),
+        ]
+
+    def _hinted(self, live: MatchMap, spot: Floats, without: set[int]) -> list[tuple[int, Floats]]:
+        """The named building's places that are most like a spot, and those that look like it."""
+        index, found = self._index, []
+        if own := set(index.store.models_of(self._building) if self._building else ()) - without:
+            found = index.nearest_in(own, describe(live.world, spot[None])[0], CANDIDATES)
+        shots = [s for s in live.world.snapshots if s.pose.distance(spot) < SNAPSHOT_RADIUS]
+        for shot in shots[-SNAPSHOTS:]:
+            views = index.of_snapshots(shot.embedding)
+            views.refresh()
+            found += views.nearest(shot.embedding.vector, PER_SNAPSHOT, without)
+        return found
 
     def _candidates(
         self, numbers: Iterable[int], expected: Mapping[int, Expectation] | None = None
@@ -256,8 +318,8 @@ class Recognizer(HypothesisTracker):
             for number in itertools.islice(filter(index.holds, allowed), MAX_MODELS):
                 stored, led = index.map_of(number), expected[number] if expected else None
                 has_stairs = stored.world.passages or self._has_stairs
-                told = number in names and bool(led or not has_stairs)
-                candidates[number] = Candidate(number, stored, Told(told), led)
+                told = Told(number in names and bool(led or not has_stairs))
+                candidates[number] = Candidate(number, stored, told, led, enough_among(index.size))
         return candidates
 
     def _differ(self, first: Match, second: Match) -> bool:
@@ -281,6 +343,16 @@ class Recognizer(HypothesisTracker):
         """Those of some models that are still there."""
         with self._index.current():
             return [self._index.map_of(n) for n in numbers if self._index.holds(n)]
+
+
+def _some(places: Floats, count: int, turn: int = 0) -> Floats:
+    """At most `count` places, spread evenly; other ones in the next turn."""
+    stride = len(places) // count + 1
+    return places[turn % stride :: stride]
+
+
+def _has_landmarks(live: MatchMap) -> bool:
+    return len(live.world.objects) > 1
 
 
 def _is_large(world: World) -> bool:

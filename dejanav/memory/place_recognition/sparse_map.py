@@ -8,7 +8,7 @@ from dejanav.core.types.world import World
 from dejanav.memory.place_recognition.alignment import MatchMap
 from dejanav.memory.place_recognition.deformation import Warp
 
-#: Meters of the map that are kept around what is compared, for clearances and movable obstacles.
+#: Meters of the map that are kept around what is compared, beside the largest object.
 MARGIN = 2.0
 
 
@@ -20,10 +20,9 @@ class SparseMap(MatchMap):
         super().__init__(world.replace(grid=Grid.unknown(world.grid.resolution)))
         self.corners = world.grid.corners
         self.scan, self.surface, self.field = dense.scan, dense.surface, dense.field
-        self.boxes, self.discs, self.fronts = dense.boxes, dense.discs, dense.fronts
+        self._margin = MARGIN + max((item.size for item in world.objects), default=0.0)
 
     def around(self, other: MatchMap, warp: Warp) -> MatchMap:
-        part, widest = copy.copy(self), 2 * self.discs[1].max(initial=0)
-        margin = MARGIN + widest + warp.most_bend
+        part, margin = copy.copy(self), self._margin + warp.most_bend
         part.grid = self._blocks.part(warp.apply(other.corners), margin)
         return part

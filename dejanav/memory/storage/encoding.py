@@ -50,12 +50,17 @@ def encode_world(world: World) -> Parts:
     return parts | {f"object/{item.id}": _encode_object(item) for item in world.objects}
 
 
-def decode_world(parts: Mapping[str, bytes]) -> World:
-    """The inverse of `encode_world`."""
-    names = sorted((name for name in parts if name.startswith("object/")), key=number_of)
+def decode_objects(parts: Mapping[str, bytes]) -> tuple[Instance, ...]:
+    """A map's objects, in the order of their ids."""
+    numbers = sorted(number_of(name) for name in parts if name.startswith("object/"))
+    return tuple(decode_object(number, parts[f"object/{number}"]) for number in numbers)
+
+
+def decode_world(parts: Mapping[str, bytes], objects: tuple[Instance, ...] | None = None) -> World:
+    """The inverse of `encode_world`. Give its `objects` if they are decoded already."""
     return World(
         grid=decode_grid(parts),
-        objects=tuple(decode_object(number_of(name), parts[name]) for name in names),
+        objects=decode_objects(parts) if objects is None else objects,
         snapshots=_decode_snapshots(parts),
         passages=tuple(map(passage_of, json.loads(parts.get("passages", b"[]")))),
     )

@@ -15,6 +15,7 @@ from dejanav.core.errors import InputError, suggest
 from dejanav.core.geometry.poses import Pose
 from dejanav.core.stores import Location, Server, StoreError, building_name, store_location
 from dejanav.core.types.arrays import Floats
+from dejanav.core.types.objects import Instance
 from dejanav.core.types.vocabulary import Vocabulary, folded
 from dejanav.core.types.world import World
 from dejanav.memory.place_recognition.descriptors import DIMENSIONS, ENCODER
@@ -44,7 +45,7 @@ from dejanav.memory.storage.sqlite import (
     new_store_file,
     unused_folder,
 )
-from dejanav.memory.storage.tables import About, Stored, Tables, summary_of
+from dejanav.memory.storage.tables import About, Stored, Tables, decode_about, summary_of
 from dejanav.memory.storage.translation import Translation
 from dejanav.memory.storage.view import ModelView
 from dejanav.memory.update import undo
@@ -161,12 +162,25 @@ class Store:
 
     def inferred_world(self, number: int) -> World:
         """The map of `inferred`, which is quicker to read without the graph."""
+        parts = self._parts(number)
+        return encoding.decode_world(parts, self._objects_in(parts))
+
+    def inferred_objects(self, number: int) -> tuple[Instance, ...]:
+        """The objects of `inferred_world`, which are quicker still."""
+        return self._objects_in(self._parts(number))
+
+    def _parts(self, number: int) -> encoding.Parts:
         with self.transaction():
-            about, parts = self.tables.about(number), self.tables.parts(number)
-        world = encoding.decode_world(parts)
+            if "about" not in (parts := self.tables.parts(number)):
+                self.tables.about(number)  # It says what is wrong.
+        return parts
+
+    def _objects_in(self, parts: encoding.Parts) -> tuple[Instance, ...]:
+        objects = encoding.decode_objects(parts)
         if self.vocabulary is None:
-            return world
-        return Translation(about.vocabulary, self.vocabulary).world(world)
+            return objects
+        words = Translation(decode_about(parts["about"]).vocabulary, self.vocabulary)
+        return tuple(map(words.instance, objects))
 
     def world(self, number: int) -> World:
         """A model's grid and objects, with its edits."""

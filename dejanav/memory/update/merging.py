@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +13,7 @@ from dejanav.core.grid.distance_field import Clearances
 from dejanav.core.grid.occupancy import Grid
 from dejanav.core.sensors.visibility import GONE, REJECTED
 from dejanav.core.types.appearance import Snapshot
-from dejanav.core.types.arrays import Floats, Ints, Mask, kernel
+from dejanav.core.types.arrays import Floats, Mask
 from dejanav.core.types.objects import MAX_BELIEF, Instance, around
 from dejanav.core.types.storeys import Passage, same_level
 from dejanav.core.types.world import World
@@ -49,6 +48,8 @@ MAX_EVIDENCE = 50.0
 QUANTA = np.array([2**-6, 2**-6, 2**-6, 2**-3])
 #: An overlay of more cells than this, 50 m square, is updated in place. A smaller is copied whole.
 LARGE_OVERLAY = 10**6
+#: Its objects are listed by squares of this side in meters, so that few of them are gone through.
+REGION = 16.0
 
 
 class _Fusion(NamedTuple):
@@ -71,14 +72,25 @@ class Overlay:
         self.confirmed: set[int] = set()
         self.older, self._clearances = older, Clearances()
         self._fusions: dict[int, _Fusion] = {}
+        self._regions: dict[Box, list[Instance]] = {}
         #: Both grids as one, and the corners of the newer one in it.
         self._last: tuple[Grid, Floats] | None = None
 
     def around(self, box: Box, gap: float = 0.0) -> list[Instance]:
         """The older objects, as they were given, whose box comes within `gap` of another."""
-        found = np.empty(len(self._boxes), dtype=np.int64)
-        count = _find_boxes(self._boxes, *box, gap, found)
-        return [self.older.objects[k] for k in found[:count].tolist()]
+        (left, bottom, right, top), side = box, REGION
+        region = (
+            (left - gap) // side,
+            (bottom - gap) // side,
+            (right + gap) // side,
+            (top + gap) // side,
+        )
+        if (near := self._regions.get(region)) is None:
+            x, y, far_x, far_y = (side * k for k in region)
+            near = self._regions[region] = around(
+                self.older.objects, (x, y, far_x + side, far_y + side)
+            )
+        return around(near, box, gap)
 
     def under(self, newer: World) -> World:
         """Both maps as one. They must share their frame and resolution.
@@ -106,10 +118,6 @@ class Overlay:
             former_places=self.older.former_places,
             router=self.older.router,
         )
-
-    @cached_property
-    def _boxes(self) -> Floats:
-        return np.array([item.box for item in self.older.objects]).reshape(-1, 4)
 
     def _grid_under(self, newer: Grid) -> Grid:
         """Of a large grid, only the part that the newer one covers or covered is made anew."""
@@ -149,18 +157,6 @@ class Overlay:
                     fused = fused.replace(belief=max(expit(odds), REJECTED))
                 olds.append(old.id)
         return _Fusion(item, item, fused, olds)
-
-
-@kernel
-def _find_boxes(
-    boxes: Floats, left: float, bottom: float, right: float, top: float, gap: float, found: Ints
-) -> int:
-    count = 0
-    for k in range(len(boxes)):
-        along_x = boxes[k, 0] <= right + gap and boxes[k, 2] >= left - gap
-        if along_x and boxes[k, 1] <= top + gap and boxes[k, 3] >= bottom - gap:
-            found[count], count = k, count + 1
-    return count
 
 
 def _alike(before: Instance, now: Instance) -> bool:
