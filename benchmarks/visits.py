@@ -48,10 +48,10 @@ def draw_poses(space, rng, count):
     return [Pose(x, y, rng.uniform(-3, 3)) for x, y in spots.tolist()]
 
 
-def visit(pipeline, space, start, goal, store, steps=500, **session):
+def visit(pipeline, space, start, goal, store, steps=500, noise=None, **session):
     """Pursue a goal given in the house's frame. Returns whether it succeeded, and the agent."""
     sensors = set(pipeline.environment.options.sensors)
-    robot, given = Simulator(space, start, sensors, Noise(), pipeline.vocabulary), goal
+    robot, given = Simulator(space, start, sensors, noise or Noise(), pipeline.vocabulary), goal
     if isinstance(goal, PointGoal):
         x, y, _ = start.to(Pose(goal.x, goal.y))
         given = PointGoal(x=x, y=y)

@@ -28,7 +28,10 @@ LOOKUP_DISTANCE, LOOKUP_TURN = 1.0, 1.5
 PATIENCE, UNSURE_INTERVAL, SURE_INTERVAL, SURE = 15, 2.5, 6.0, 4 * STORE
 #: On a grid of more square meters than this, a large house's, it grows in proportion, as its cost.
 LARGE_GRID = 1000
-#: Until something is recognized, one look-up in this many is of the whole map.
+#: The store is searched again when it has changed, or the map has grown by so many square meters;
+#: by the second, a room, if a match leaves nothing to explain.
+GROWTH, SETTLED_GROWTH = 1.5, 15.0
+#: Until something is recognized, one search in this many is of the whole map.
 WHOLE_MAP_EVERY = 5
 #: Where more than this share of the floor within so many meters is new to the matched models,
 #: another model may have it. The floor is sampled at the third spacing.
@@ -53,7 +56,9 @@ class StoreyVisit:
         #: For each hypothesis: where its model's frame begins in the live map, and its log odds.
         self.hypotheses = self._hypotheses()
         self._index, self._shared = index, sharing.map(world.storey, self.changes)
-        self._progress, self._motion, self._lookups = 0.0, 0.0, 0
+        self._progress, self._motion, self._lookups, self._searches = 0.0, 0.0, 0, 0
+        #: The map's known area and the store's places, when the store was last searched.
+        self._searched = 0.0, 0
 
     def advance(self, world: World, pose: Pose) -> bool:
         """Take in a step, and return whether a look-up is due."""
@@ -73,10 +78,15 @@ class StoreyVisit:
             return
         recognizer.retest(live := recognizer.relevant(self.world, spot))
         best = recognizer.best()
-        if others and not best and self._lookups % WHOLE_MAP_EVERY == 0:
-            recognizer.look_up_all(live.whole, spot, drafts)
-        elif others and (any(m.evidence.changes for m in best) or self._beyond_the_known(spot)):
-            recognizer.look_up(live, spot, drafts)
+        area, models = self.world.grid.known_area, self._index.size
+        settled = best and not any(match.evidence.changes for match in best)
+        grown = area - self._searched[0] >= (SETTLED_GROWTH if settled else GROWTH)
+        if others and (grown or models != self._searched[1]):
+            self._searched, self._searches = (area, models), self._searches + 1
+            if not best and self._searches % WHOLE_MAP_EVERY == 0:
+                recognizer.look_up_all(live.whole, spot, drafts)
+            elif not settled or self._beyond_the_known(spot):
+                recognizer.look_up(live, spot, drafts)
         recognizer.try_other_storeys(live, self.pose)
 
     def finish(self, drafts: Collection[int]) -> None:

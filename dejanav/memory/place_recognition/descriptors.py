@@ -102,8 +102,14 @@ def _thickened(grid: Grid, spots: Floats) -> Mask:
     if len(spots):
         box = spots.min(axis=0) - RANGE, spots.max(axis=0) + RANGE
         (x, y), far = np.clip(box, (left, bottom), (right, top)).tolist()
-        near, (row, column) = grid.excerpt((x, y, *far)), grid.cell(x, y)
-        mask[row:, column:][: near.shape[0], : near.shape[1]] = near.clearance <= grid.resolution
+        (top, left), (bottom, right) = grid.cell(x, y), grid.cell(*far)
+        cells = np.s_[max(top - 1, 0) : bottom + 2, max(left - 1, 0) : right + 2]
+        solid, near = grid.evidence[cells] > 0, mask[cells]
+        near |= solid
+        near[1:] |= solid[:-1]
+        near[:-1] |= solid[1:]
+        near[:, 1:] |= solid[:, :-1]
+        near[:, :-1] |= solid[:, 1:]
     return mask
 
 

@@ -15,7 +15,7 @@ from dejanav.memory.place_recognition.alignment import SEARCH_SPACING, MatchMap
 from dejanav.memory.place_recognition.constellations import Fit, agreement
 from dejanav.memory.place_recognition.deformation import Warp
 from dejanav.memory.place_recognition.hypotheses import ACT, Candidate, Match, alike
-from dejanav.memory.place_recognition.outline import is_hopeless
+from dejanav.memory.place_recognition.verification import classify
 
 #: The meters and radians that are searched around a stored place, of which there is one to a meter;
 #: and around the pose of a constellation.
@@ -106,6 +106,12 @@ def paired(live: MatchMap, candidate: Candidate, spot: Floats, position: Floats)
     guesses = by_places(stored, [(Candidate(0, live, candidate.told), position, spot)])
     found = Verifier().matches(stored, guesses, 1)
     return [candidate.tested(live, match.warp.pose.inverse()) for match in found]
+
+
+def is_hopeless(live: MatchMap, stored: MatchMap, warp: Warp) -> bool:
+    """A quick test of a pose: more of the live map conflicts than agrees."""
+    agrees, conflicts = classify(live, stored.around(live, warp), warp)
+    return bool(conflicts.sum() > agrees.sum())
 
 
 def _searched(

@@ -15,6 +15,8 @@ from dejanav.memory.place_recognition.deformation import Warp
 #: A piece of furniture with this diagonal on the floor, in meters, is seldom moved, and counts as
 #: one change. One of half the size counts half. Seats are moved all the time, and do not count.
 HEAVY, SEATS = 0.9, frozenset({"chair", "stool"})
+#: These stand at the same spot on every storey, so to agree on them says no more than walls do.
+SHAFTS = frozenset({"stairs", "railing", "lift", "elevator"})
 
 
 def changes(added: Iterable[Instance], removed: Iterable[Instance]) -> float:

@@ -23,6 +23,7 @@ from dejanav.memory.place_recognition.guesses import (
     Verifier,
     by_landmarks,
     by_places,
+    is_hopeless,
     paired,
 )
 from dejanav.memory.place_recognition.hypotheses import (
@@ -39,10 +40,9 @@ from dejanav.memory.place_recognition.hypotheses import (
     enough_among,
 )
 from dejanav.memory.place_recognition.index import PlaceIndex
-from dejanav.memory.place_recognition.outline import is_hopeless
 from dejanav.memory.place_recognition.verification import PRIOR, Evidence, compare
 from dejanav.memory.place_recognition.voting import CANDIDATES, Votes
-from dejanav.memory.scene_graph.abstraction import lay_places
+from dejanav.memory.scene_graph.abstraction import PLACE_CLEARANCE, lay_places
 from dejanav.memory.scene_graph.layout import seen_from
 
 #: Further stored places tried for each snapshot taken at the spot.
@@ -55,8 +55,9 @@ MAX_MODELS = 12
 KEPT = 3
 #: By how much a match must outweigh another pose in the same model.
 LEAD = 3.0
-#: The places within this many meters of the robot vote in a look-up: those that it has just seen.
-VIEW = 6.0
+#: In a look-up, spots a meter apart vote within this many meters: what the robot has just seen.
+VIEW = 6
+_LATTICE = np.mgrid[-VIEW : VIEW + 1, -VIEW : VIEW + 1].reshape(2, -1).T
 #: Each model that a whole map votes for is tried at this many places.
 VOTED_PLACES = 4
 
@@ -223,7 +224,11 @@ class Recognizer(HypothesisTracker):
         """Add the hypotheses for a spot's surroundings, and accept those that stand out."""
         index, here, self._lookups = self._index, Pose(*spot), self._lookups + 1
         without = {*without, *(match.model for match in self.matches)}
-        places = lay_places(live.grid.excerpt(here.square(VIEW)))
+        places, grid = spot + _LATTICE, live.grid
+        places = places[grid.sample(grid.evidence, places) < 0]
+        places = places[
+            grid.clearance_at(places, PLACE_CLEARANCE + grid.resolution) >= PLACE_CLEARANCE
+        ]
         spots = np.vstack([spot, _some(places, NEARBY.voters, self._lookups)])
         landmarks = live.landmarks.around(here, NEARBY_OBJECTS)
         models, count = (

@@ -1,7 +1,7 @@
 """Which objects of one map are absent from another, which has looked at their place."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import compress
 
 import numpy as np
@@ -11,7 +11,6 @@ from dejanav.core.grid.occupancy import Grid
 from dejanav.core.types.arrays import Floats, Ints, Mask, kernel
 from dejanav.core.types.objects import Instance
 from dejanav.memory.place_recognition.deformation import Warp
-from dejanav.memory.place_recognition.descriptors import in_front
 
 #: An object is judged by about this many of its points, and by no fewer than the second.
 SAMPLES, MIN_SAMPLES = 24, 3
@@ -19,29 +18,14 @@ SAMPLES, MIN_SAMPLES = 24, 3
 MIN_CLEARANCE = 0.15
 #: An object whose lowest point is below this many meters stands on the floor.
 ON_FLOOR = 0.4
-#: An object is seldom overlooked from this size on, in meters corner to corner, and this belief.
-PLAIN_SIZE, PLAIN_BELIEF = 0.4, 0.9
-#: It was in view if this share of the floor so many meters before it was, down to this many
-#: centimeters. A steep view of that floor says nothing of what hangs high above it.
-VIEWED_SHARE, FRONT, LOW_VIEW = 0.6, 0.25, 20
 
 
-def absent(
-    objects: Sequence[Instance], own: Grid, other: Grid, warp: Warp
-) -> tuple[int, list[Instance]]:
-    """Of objects that only `own` has: how many `other` should have; and those that it saw gone."""
-    if not objects:
-        return 0, []
-    gone = on_empty_floor(objects, own, other, warp)
-    gone &= [item.bounds[0, 2] < ON_FLOOR for item in objects]
-    spots = warp.apply(in_front(np.concatenate([item.points for item in objects]), FRONT))
-    seen = (other.sample(other.evidence, spots) < 0) & (
-        other.sample(other.height, spots) <= LOW_VIEW
-    )
-    sizes = np.array([len(item.points) for item in objects])
-    expected = np.add.reduceat(seen, sizes.cumsum() - sizes, dtype=int) > VIEWED_SHARE * sizes
-    expected &= [item.size >= PLAIN_SIZE and item.belief >= PLAIN_BELIEF for item in objects]
-    return int(np.count_nonzero(expected | gone)), list(compress(objects, gone))
+def vacated(
+    objects: Sequence[Instance], found: Collection[int], own: Grid, other: Grid, warp: Warp
+) -> list[Instance]:
+    """The objects that stand on floor that `other` saw empty, but those of the indices `found`."""
+    rest = [o for k, o in enumerate(objects) if k not in found and o.bounds[0, 2] < ON_FLOOR]
+    return list(compress(rest, on_empty_floor(rest, own, other, warp))) if rest else []
 
 
 def on_empty_floor(

@@ -1,0 +1,89 @@
+"""An ablation of geometric verification, in generated houses.
+
+    python benchmarks/verification.py [OUT]
+
+Each house is explored twice, from random starts. The right pose is the true one between the two
+maps, if they overlap by 10 m². The wrong ones are all that a look-up tries in the other houses.
+"""
+
+import math
+from contextlib import ExitStack, contextmanager
+from unittest import mock
+
+import numpy as np
+from common import scratch
+from visits import draw_poses, floor_of, rearranged, visit
+
+import dejanav
+from dejanav import ExploreGoal, Pose, Store
+from dejanav.memory.place_recognition.alignment import MatchMap
+from dejanav.memory.place_recognition.hypotheses import ACT, Candidate
+from dejanav.memory.place_recognition.index import PlaceIndex
+from dejanav.memory.place_recognition.relocalization import Recognizer
+from dejanav.memory.scene_graph.abstraction import abstract
+from dejanav.memory.update.commit import as_of_now
+from dejanav.sim.noise import noise_model
+from dejanav.sim.scene.generator import generate_house
+
+LASER = ["environment.sensors=[laser]", "perception=none"]
+#: Overrides, noise, whether the furniture is rearranged between the visits, and how many houses.
+CONDITIONS = {
+    "ideal": ([], "none", False, 60),
+    "realistic": (["perception.errors=detector"], "realistic", False, 30),
+    "rearranged": ([], "none", True, 30),
+    "laser, rearranged": (LASER, "none", True, 30),
+}
+STEPS = 60, 30
+ABLATIONS = {}
+
+
+def explored(overrides, noise, changed, count):
+    """For each house and visit: the start, and the map."""
+    pipeline = dejanav.load_pipeline("default", [*overrides, "memory=none"])
+    for seed in range(7000, 7000 + count):
+        rng, house, visits = np.random.default_rng(seed), generate_house(seed, 3 + seed % 3), []
+        first = floor_of(house, pipeline.body)
+        second = floor_of(rearranged(house, rng), pipeline.body) if changed else first
+        for space, steps in zip((first, second), STEPS, strict=True):
+            (start,), errors = draw_poses(space, rng, 1), noise_model(noise, rng)
+            _, agent = visit(pipeline, space, start, ExploreGoal(), None, steps, errors)
+            visits.append((start, as_of_now(agent.situation.world)))
+        yield visits
+
+
+def poses(houses, folder):
+    """The right and the wrong ones, each with its two maps."""
+    right, wrong = [], []
+
+    def note(candidate, live, pose, tested=Candidate.tested):
+        wrong.append((live, candidate.stored, pose))
+        return tested(candidate, live, pose)
+
+    with Store(folder, writable=True) as store:
+        numbers = [store.save(abstract(first)) for (_, first), _ in houses]
+        index = PlaceIndex(store)
+        for number, ((origin, first), (start, second)) in zip(numbers, houses, strict=True):
+            live, stored, pose = MatchMap(second), MatchMap(first), origin.to(start)
+            floor = pose.apply(second.grid.points(np.argwhere(second.grid.free)))
+            shared = (first.grid.sample(first.grid.evidence, floor) < 0).sum()
+            if shared * second.grid.resolution**2 >= 10:
+                right.append((live, stored, stored.refine(live.scan, pose)))
+            with mock.patch.object(Candidate, "tested", note), patched({"guesses.MIN_SCORE": 0}):
+                for world in (first, second):
+                    Recognizer(index).look_up_all(world, np.zeros(2), [number], last=True)
+    return right, wrong
+
+
+@contextmanager
+def patched(changes):
+    with ExitStack() as stack:
+        for name, value in changes.items():
+            stack.enter_context(mock.patch(f"dejanav.memory.place_recognition.{name}", value))
+        yield
+
+
+def log_odds(cases, changes):
+    with patched(changes):
+        return np.array(
+            [Candidate(0, stored).tested(live, at).log_odds for live, stored, at in cases]
+        )
