@@ -10,6 +10,7 @@ from dejanav.core.types.body import Body
 from dejanav.core.types.layers import PointsLayer
 from dejanav.core.types.observation import Estimate, Observation
 from dejanav.core.types.world import Recollection, World
+from dejanav.memory.place_recognition.alignment import MatchMap
 from dejanav.memory.place_recognition.deformation import Warp
 from dejanav.memory.place_recognition.hypotheses import STORE
 from dejanav.memory.place_recognition.index import PlaceIndex
@@ -68,26 +69,22 @@ class StoreyVisit:
         self.world, self.pose = self._shared.revised(world), pose
         return self._progress >= self._interval()
 
-    def look_up(self, drafts: Collection[int]) -> None:
-        """Weigh the hypotheses again, and look for more if they leave anything unexplained."""
+    def look_up(self, drafts: Collection[int], retest: bool, search: bool) -> None:
+        """Weigh the hypotheses again, or search for more, or both."""
         recognizer, spot = self.recognizer, np.array(self.pose[:2])
-        self._progress, self._lookups = 0.0, self._lookups + 1
+        if retest:
+            self._progress, self._lookups = 0.0, self._lookups + 1
         recognizer.drop(drafts)  # One may have matched before its robot was heard.
-        others = self._index.has_models([*drafts, *(m.model for m in recognizer.matches)])
-        if not (others or recognizer.matches):
+        others = self._index.has_models([*drafts, *recognizer.firm])
+        if not (others or (retest and recognizer.matches)):
             return
-        recognizer.retest(live := recognizer.relevant(self.world, spot))
-        best = recognizer.best()
-        area, models = self.world.grid.known_area, self._index.size
-        settled = best and not any(match.evidence.changes for match in best)
-        grown = area - self._searched[0] >= (SETTLED_GROWTH if settled else GROWTH)
-        if others and (grown or models != self._searched[1]):
-            self._searched, self._searches = (area, models), self._searches + 1
-            if not best and self._searches % WHOLE_MAP_EVERY == 0:
-                recognizer.look_up_all(live.whole, spot, drafts)
-            elif not settled or self._beyond_the_known(spot):
-                recognizer.look_up(live, spot, drafts)
-        recognizer.try_other_storeys(live, self.pose)
+        live = recognizer.relevant(self.world, spot)
+        if retest:
+            recognizer.retest(live)
+        if search and others:
+            self._search(live, spot, drafts)
+        if search:
+            recognizer.try_other_storeys(live, self.pose)
 
     def finish(self, drafts: Collection[int]) -> None:
         """Make the map as it is stored, and look all of it up."""
@@ -136,6 +133,19 @@ class StoreyVisit:
         own = compare(live, live, Warp(Pose())).log_odds
         repeated = any(match.log_odds > own - 1 for match in self.recognizer.all)
         return own < STORE + LEAD and (repeated or self._motion < MAX_GLIMPSE)
+
+    def _search(self, live: MatchMap, spot: Floats, drafts: Collection[int]) -> None:
+        """Search the store if there is anything new, and the matches leave it unexplained."""
+        best, area, places = self.recognizer.best(), self.world.grid.known_area, self._index.size
+        firm = self.recognizer.firm
+        settled = best and all(m.model in firm and not m.evidence.changes for m in best)
+        grown = area - self._searched[0] >= (SETTLED_GROWTH if settled else GROWTH)
+        if grown or places != self._searched[1]:
+            self._searched, self._searches = (area, places), self._searches + 1
+            if not best and self._searches % WHOLE_MAP_EVERY == 0:
+                self.recognizer.look_up_all(live.whole, spot, drafts)
+            elif not settled or self._beyond_the_known(spot):
+                self.recognizer.look_up(live, spot, drafts)
 
     def _interval(self) -> float:
         """Look-ups grow rarer with surer evidence, a longer visit and a larger map."""

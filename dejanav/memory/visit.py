@@ -5,7 +5,9 @@ import logging
 import operator
 import time
 import uuid
+from collections import deque
 from dataclasses import replace
+from typing import Literal
 
 from dejanav.core.errors import InputError
 from dejanav.core.geometry.poses import Pose
@@ -28,6 +30,8 @@ log = logging.getLogger(__name__)
 #: A visit that differs a little from each of this many models is merged into the likest. That is
 #: one place whose furniture keeps changing, and its store must not grow with every visit.
 MAX_LOOKALIKES = 8
+
+_Work = Literal["retest", "show", "search"]
 
 
 class Visit:
@@ -53,6 +57,7 @@ class Visit:
         #: For each storey that the robot has left: an overlay, and its map on that.
         self._left: dict[int, tuple[object, World]] = {}
         self._others: tuple[World, ...] = ()
+        self._pending: deque[_Work] = deque()
         self._sharing.maps, self._news = {}, self._sharing.news()
 
     @property
@@ -68,17 +73,16 @@ class Visit:
                 self._merge(self._receipt or uuid.uuid4().hex, finished=False)
             self._start_afresh()
         before, here = self._here, self._enter(world, estimate.pose)
-        due = here.advance(world, estimate.pose) or before not in (None, here)
-        if due := due or bool(estimate.corrections or self._told):
-            self._index.refresh()
-            if self._told:
-                here.recognizer.assume(here.world, here.pose, *self._told)
-            else:
-                here.look_up(self._open_drafts())
-            self._told = None
-            self._settle()
+        due = here.advance(world, estimate.pose)
+        urgent = before not in (None, here) or bool(estimate.corrections or self._told)
+        if urgent or (due and not self._pending):
+            self._pending = deque(["retest", "show", "search"])
+        # Once the robot knows where it is, a look-up is spread over three steps to keep them short.
+        count = len(self._pending) if urgent or not here.recall.overlay else 1
+        work = [self._pending.popleft() for _ in range(min(count, len(self._pending)))]
+        changed = self._look_up(here, work)
         news, heard = self._sharing.news(), self._news
-        if recalled_anew := here.recall.outdated() or due:
+        if recalled_anew := here.recall.outdated() or changed or "show" in work:
             for storey in self._storeys.values():
                 storey.recall.outdated()
                 storey.show()
@@ -161,6 +165,20 @@ class Visit:
             aligned = way is not None and here.section == left.section
             self._ties.setdefault((first, second), Tie(key, x, y, 0.0, 0.0, aligned))
         return here
+
+    def _look_up(self, here: StoreyVisit, work: list[_Work]) -> bool:
+        """Do some parts of a look-up, and return whether other models match than before."""
+        if not {"retest", "search"}.intersection(work):
+            return False
+        before = [match.model for match in here.recognizer.standing]
+        self._index.refresh()
+        if self._told:
+            here.recognizer.assume(here.world, here.pose, *self._told)
+        else:
+            here.look_up(self._open_drafts(), retest="retest" in work, search="search" in work)
+        self._told = None
+        self._settle()
+        return before != [match.model for match in here.recognizer.standing]
 
     def _ties_of(self, number: int) -> list[Tie]:
         heights = {n: storey.world.elevation for n, storey in self._storeys.items()}

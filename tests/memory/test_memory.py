@@ -185,6 +185,7 @@ def test_a_person_may_say_where_the_robot_is(visit, tmp_path):
         errors = []
         for _ in range(12):
             action = agent.step(robot.observe())
+            true = Pose(*WEST).to(robot.truth.pose)
             errors.append(agent.recollection.pose.distance(true))
             robot.move(action)
     assert errors[0] < 0.6

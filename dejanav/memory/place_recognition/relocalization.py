@@ -96,6 +96,11 @@ class HypothesisTracker:
         """Every hypothesis, whether acted on or not."""
         return self.matches + self._rivals
 
+    @property
+    def firm(self) -> set[int]:
+        """The models in which no other pose is looked for any more."""
+        return {m.model for m in self.matches if m.expected or m.log_odds >= STORE + LEAD}
+
     def drop(self, models: Collection[int]) -> None:
         """Forget the hypotheses for some models."""
         self.matches = [match for match in self.matches if match.model not in models]
@@ -110,22 +115,25 @@ class HypothesisTracker:
         self._rivals = [match for match in rivals if match.log_odds >= CONSIDER]
 
     def weigh(self, found: list[Match], here: Pose) -> None:
-        """Add hypotheses, and accept those that stand out."""
-        known = {match.model for match in self.matches}
+        """Add hypotheses, and accept those that stand out. A match that is not firm must, too."""
+        accepted, firm = {match.model: match for match in self.matches}, self.firm
         rivals: list[Match] = []
-        for match in sorted(self._rivals + found, key=lambda match: -match.log_odds):
+        for match in sorted(self.all + found, key=lambda match: -match.log_odds):
             repeated = any(
                 other.model == match.model and alike(other.warp.carry(here), match.warp.carry(here))
                 for other in rivals
             )
-            if match.model not in known and match.log_odds >= CONSIDER and not repeated:
+            if match.model not in firm and match.log_odds >= CONSIDER and not repeated:
                 rivals.append(match)
         for model in dict.fromkeys(match.model for match in rivals):
             best, *rest = (match for match in rivals if match.model == model)
-            if best.log_odds >= max([ACT, *(match.log_odds + LEAD for match in rest)]):
-                self.matches.append(best)
-                known.add(model)
-        self._rivals = [match for match in rivals if match.model not in known][:KEPT]
+            least = KEEP if model in accepted else ACT
+            if best.log_odds >= max([least, *(match.log_odds + LEAD for match in rest)]):
+                accepted[model] = best
+            else:
+                accepted.pop(model, None)
+        self.matches = list(accepted.values())
+        self._rivals = [match for match in rivals if accepted.get(match.model) is not match][:KEPT]
 
     def _retested(self, match: Match, live: MatchMap) -> Match:
         return match.retested(live)
@@ -223,12 +231,10 @@ class Recognizer(HypothesisTracker):
     def look_up(self, live: MatchMap, spot: Floats, without: Collection[int] = ()) -> None:
         """Add the hypotheses for a spot's surroundings, and accept those that stand out."""
         index, here, self._lookups = self._index, Pose(*spot), self._lookups + 1
-        without = {*without, *(match.model for match in self.matches)}
+        without = {*without, *self.firm}
         places, grid = spot + _LATTICE, live.grid
         places = places[grid.sample(grid.evidence, places) < 0]
-        places = places[
-            grid.clearance_at(places, PLACE_CLEARANCE + grid.resolution) >= PLACE_CLEARANCE
-        ]
+        places = places[grid.clearance_at(places) >= PLACE_CLEARANCE]
         spots = np.vstack([spot, _some(places, NEARBY.voters, self._lookups)])
         landmarks = live.landmarks.around(here, NEARBY_OBJECTS)
         models, count = (
