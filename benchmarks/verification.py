@@ -87,3 +87,32 @@ def log_odds(cases, changes):
         return np.array(
             [Candidate(0, stored).tested(live, at).log_odds for live, stored, at in cases]
         )
+
+
+def margin(right, wrong, changes):
+    """By how much the lowest fifth of the right poses outweigh the five highest wrong ones."""
+    low, high = np.sort(log_odds(right, changes)), np.sort(log_odds(wrong, changes))
+    return low[: len(low) // 5].mean() - high[-5:].mean()
+
+
+def main(out):
+    columns = []
+    for name, condition in CONDITIONS.items():
+        right, wrong = poses(list(explored(*condition)), out / name)
+        true, false = log_odds(right, {}), log_odds(wrong, {})
+        print(
+            f"{name}: {(true >= ACT).sum()} of {len(true)} right poses are acted on, "
+            f"and {(false >= ACT).sum()} of {len(false)} wrong ones"
+        )
+        # Only those that are among the highest, with or without what is missing, can matter.
+        lenient = log_odds(wrong, ABLATIONS["Objects that are missing"])
+        hard = [wrong[k] for k in {*np.argsort(-false)[:HARD], *np.argsort(-lenient)[:HARD]}]
+        columns.append([margin(right, hard, changes) for changes in ABLATIONS.values()])
+    print("| Left out |", " | ".join(CONDITIONS), "|")
+    for name, *margins in zip(ABLATIONS, *columns, strict=True):
+        print(f"| {name} |", " | ".join(f"{value:.1f}" for value in margins), "|")
+
+
+if __name__ == "__main__":
+    with scratch() as folder:
+        main(folder)

@@ -18,7 +18,7 @@ from dejanav.core.types.objects import Instance
 #: A constellation is an object and those within this many meters, about a room.
 REACH = 5.0
 #: The centers of two partial views of an object differ with a standard deviation of so many meters,
-#: this share of the lesser diagonal, and this share of what one is larger. Fitted in generated houses.
+#: this share of the lesser diagonal, and this share of what one is larger, in generated houses.
 CENTER_ERROR, SIZE_SHARE, UNSEEN_SHARE = 0.12, 0.08, 0.3
 #: Two distances agree within this many standard deviations.
 GATE = 2.5
@@ -31,7 +31,7 @@ MAX_PAIRS = 64
 
 
 class Landmarks(NamedTuple):
-    """Objects in order of x: their centers, their diagonals on the floor, their categories' bits."""
+    """Objects in order of x: their centers, diagonals on the floor and categories' bits."""
 
     centers: Complex
     sizes: Floats

@@ -26,7 +26,7 @@ AGREEMENT, OF_WALL, OF_ANYTHING, OF_MOVABLE = 0.5, -3.0, -1.0, -0.3
 #: A region of this side in meters is rebuilt or torn with these log odds: 20 m of agreeing outline.
 REGION, BAD_REGION = 10.0, -10.0
 #: Bare walls fit in many flats, so outline counts this far, and this much more for each landmark.
-BARE_WALLS, PER_LANDMARK = 4.0, 2.0
+BARE_WALLS, PER_LANDMARK = 3.5, 2.0
 #: A landmark is a mixture: with the chance `STRAY` it is moved or mistaken, and otherwise it lies
 #: within `SPREAD` meters of its twin. `PEAK` is its likelihood ratio there.
 STRAY, SPREAD, PEAK = 0.15, 0.15, 9.0

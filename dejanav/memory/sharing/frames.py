@@ -27,7 +27,8 @@ class WarpChain:
 
     def objects(self, world: World) -> World:
         """A map with its objects moved, and its grid as it was."""
-        return reduce(lambda moved, warp: warp.objects(moved), self.warps, world)
+        objects = reduce(lambda moved, warp: warp.instances(moved), self.warps, world.objects)
+        return world.replace(objects=objects)
 
     def world(self, world: World, resolution: float) -> World:
         """A whole map, resampled."""
