@@ -16,10 +16,12 @@ from visits import draw_poses, floor_of, rearranged, visit
 
 import dejanav
 from dejanav import ExploreGoal, Pose, Store
-from dejanav.memory.place_recognition.alignment import MatchMap
+from dejanav.core.types.objects import around
+from dejanav.memory.place_recognition.alignment import SPACING, MatchMap
 from dejanav.memory.place_recognition.hypotheses import ACT, Candidate
 from dejanav.memory.place_recognition.index import PlaceIndex
 from dejanav.memory.place_recognition.relocalization import Recognizer
+from dejanav.memory.place_recognition.verification import GROUP, OF_WALL
 from dejanav.memory.scene_graph.abstraction import abstract
 from dejanav.memory.update.commit import as_of_now
 from dejanav.sim.noise import noise_model
@@ -33,8 +35,29 @@ CONDITIONS = {
     "rearranged": ([], "none", True, 30),
     "laser, rearranged": (LASER, "none", True, 30),
 }
-STEPS = 60, 30
-ABLATIONS = {}
+STEPS, HARD = (60, 30), 25
+
+
+def none_of(_, points):
+    return np.zeros(len(points), dtype=bool)
+
+
+def ungrouped(objects, box, gap):
+    return [None] if gap == GROUP else around(objects, box, gap)
+
+
+ABLATIONS = {
+    "Nothing": {},
+    "The direction of outline": {"verification._support": lambda points: SPACING * len(points)},
+    "Small obstacles can be moved": {"verification.movable": none_of},
+    "Objects can be moved": {"verification.covered": lambda points, *_: none_of(None, points)},
+    "Unlabeled outline may be furniture": {"verification.OF_ANYTHING": OF_WALL},
+    "Objects that are missing": {"verification.vacated": lambda *_: []},
+    "Twins": {"verification.PEAK": 0.0, "verification.BARE_WALLS": math.inf},
+    "Groups of objects": {"verification.around": ungrouped},
+    "The bound on bare walls": {"verification.BARE_WALLS": math.inf},
+    "The bend": {"hypotheses.MIN_BENT": math.inf},
+}
 
 
 def explored(overrides, noise, changed, count):

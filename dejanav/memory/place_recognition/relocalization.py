@@ -257,7 +257,8 @@ class Recognizer(HypothesisTracker):
         """
         index, before, self._has_stairs = self._index, -1, bool(world.passages)
         whole = None if _is_large(world) else self.relevant(world, spot)
-        seen, spots = world.replace(objects=world.believed), np.empty((0, 2))
+        seen = world.replace(objects=world.believed)
+        spots: Floats = np.empty((0, 2))
         while before < len(self.matches):
             before = len(self.matches)
             effort = LAST if last and not before else WHOLE
