@@ -2,8 +2,9 @@
 
     python benchmarks/endurance.py OUT [HOURS]
 
-Each goal is a random point 5 to 25 m away. A step's time is CPU time, checkpoints included. Wall
-thickness is the number of static obstacle cells for each one that borders on free floor.
+Each goal is a random point 5 to 25 m away. A step's time is CPU time, checkpoints included. Memory
+is the resident set, read each simulated second. Wall thickness is the number of static obstacle
+cells for each one that borders on free floor, among the walls that the first hour mapped.
 """
 
 import sys
@@ -14,6 +15,7 @@ from pathlib import Path
 import numpy as np
 from common import SHARED
 from scipy import ndimage
+from scipy.spatial import cKDTree
 
 import dejanav
 from dejanav import Pose, Stop
@@ -27,6 +29,8 @@ SETTINGS = {
     "environment.people": 10,
 }
 SECONDS_PER_GOAL = 900
+#: An obstacle within this many meters of one of the first hour is part of the same wall.
+SAME_WALL = 0.25
 
 
 def goal_spots(truth):
@@ -36,14 +40,23 @@ def goal_spots(truth):
     return truth.grid.points(np.argwhere(own & (truth.grid.clearance > 0.45)))
 
 
-def report(hour, agent, seconds, outcomes, contacts):
-    grid = agent.situation.world.static.grid
-    faces = grid.occupied & ndimage.binary_dilation(grid.free)
-    megabytes = int(Path("/proc/self/statm").read_text().split()[1]) / 256
+def resident_megabytes():
+    return int(Path("/proc/self/statm").read_text().split()[1]) / 256
+
+
+def thickness(grid, walls):
+    """In cells, of the obstacles near the points in the tree `walls`."""
+    cells = np.argwhere(grid.occupied)
+    cells = cells[walls.query(grid.points(cells))[0] < SAME_WALL]
+    return 1 / ndimage.binary_dilation(grid.free)[tuple(cells.T)].mean()
+
+
+def report(hour, grid, walls, seconds, megabytes, outcomes, contacts):
     mean, p99, most = 1e3 * np.array([seconds.mean(), np.quantile(seconds, 0.99), seconds.max()])
     print(
-        f"hour {hour:g}: {megabytes:.0f} MB; step {mean:.1f} ms, p99 {p99:.0f}, max {most:.0f}; "
-        f"{grid.known_area:.0f} m² known, walls {grid.occupied.sum() / faces.sum():.2f} cells; "
+        f"hour {hour:g}: {megabytes.mean():.0f} MB, max {megabytes.max():.0f}; "
+        f"step {mean:.1f} ms, p99 {p99:.0f}, max {most:.0f}; "
+        f"{grid.known_area:.0f} m² known, walls {thickness(grid, walls):.3f} cells; "
         f"{dict(outcomes)}; {contacts} contacts with people",
         flush=True,
     )
@@ -55,10 +68,11 @@ def main(out, hours):
     pipeline, rng = dejanav.load_pipeline("default", SETTINGS), np.random.default_rng(0)
     world = pipeline.environment
     seen = world.start(episode, np.random.default_rng(1), pipeline.vocabulary)
-    spots, deadline, span = goal_spots(world.truth), 0.0, min(hours, 1)
+    spots, deadline, span, walls = goal_spots(world.truth), 0.0, min(hours, 1), None
     with dejanav.Session(pipeline, dejanav.ExploreGoal(), out / "store") as agent:
         for hour in np.arange(1, hours / span + 1) * span:
             seconds, outcomes = np.zeros(round(span * 3600 * 7)), Counter()
+            megabytes = np.zeros(len(seconds[::7]))
             for k in range(len(seconds)):
                 if seen.time >= deadline:
                     gaps = np.hypot(*(spots - world.truth.pose[:2]).T)
@@ -69,13 +83,17 @@ def main(out, hours):
                 began = time.process_time()
                 action = agent.step(seen)
                 seconds[k] = time.process_time() - began
+                if k % 7 == 0:
+                    megabytes[k // 7] = resident_megabytes()
                 if isinstance(action, Stop):
                     off = action is Stop.ARRIVED and world.truth.pose.distance(spot) > 0.6
                     outcomes["off by over 0.6 m" if off else action.value] += 1
                     action, deadline = dejanav.Velocity(), 0.0
                 seen = world.step(action)
                 outcomes.update(["timeout"] * (0 < deadline <= seen.time))
-            report(hour, agent, seconds, outcomes, world.truth.person_contacts)
+            grid = agent.situation.world.static.grid
+            walls = walls or cKDTree(grid.points(np.argwhere(grid.occupied)))
+            report(hour, grid, walls, seconds, megabytes, outcomes, world.truth.person_contacts)
     return agent
 
 

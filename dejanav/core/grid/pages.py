@@ -18,7 +18,7 @@ def zeros(rows: int, columns: int, dtype: DTypeLike) -> NDArray[Any]:
     """A blank layer."""
     if (size := rows * columns * np.dtype(dtype).itemsize) < OWN_PAGES:
         return np.zeros((rows, columns), dtype)
-    if size >= 2 * LARGE_MAP:
+    if size >= LARGE_MAP:
         release_free_memory()
     return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), dtype).reshape(rows, columns)
 

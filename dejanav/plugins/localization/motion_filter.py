@@ -37,7 +37,7 @@ FAILURE = np.diag(np.array([0.2, 0.2, 0.15]) ** 2)
 #: A failure that a scan has shown is allowed for as if it might be this many times as large.
 FAILURE_MARGIN = 10
 
-_ZERO = np.zeros((3, 3))
+_ZERO: Floats = np.zeros((3, 3))
 _BIAS_NOISE = np.diag(np.append(np.zeros(3), BIAS_DRIFT * BIAS_SIGMAS) ** 2)
 _LEVEL_PRIOR = -0.5 * (np.log(LEVELS / USUAL_LEVEL) / LEVEL_SPREAD) ** 2
 _LEVEL_PRIOR = _LEVEL_PRIOR[:, None] + _LEVEL_PRIOR
@@ -65,7 +65,7 @@ class MotionFilter:
         #: The expected biases; and their estimate, given that they are not zero.
         self.bias, self._slab = np.zeros(6), np.zeros(6)
         self._jacobian = np.eye(9)
-        self._covariance = np.diag(np.append(np.zeros(3), BIAS_SIGMAS**2))
+        self._covariance: Floats = np.diag(np.append(np.zeros(3), BIAS_SIGMAS**2))
         self._evidence = np.zeros_like(_LEVEL_PRIOR)
         #: The covariance that a meter adds.
         self.noise = (2 * USUAL_LEVEL) ** 2 * np.eye(3)

@@ -59,8 +59,9 @@ def from_laser(
 def from_depth(depth: Floats, camera: Camera) -> tuple[Scan, FreeSpace]:
     """The upright surfaces in a depth image, each averaged over its height (stixels)."""
     mount = camera.mount
-    ahead = camera.model_copy(update={"mount": mount.model_copy(update={"yaw": 0.0})})
-    pixels, rays, spacing = _upright_columns(ahead if mount.yaw else camera)
+    if mount.yaw:  # A camera that pans keeps its columns.
+        camera = camera.model_copy(update={"mount": mount.model_copy(update={"yaw": 0.0})})
+    pixels, rays, spacing = _upright_columns(camera)
     offsets, ends = np.empty(pixels.size, np.complex128), np.zeros(len(pixels), np.complex128)
     count = _stixels(depth.ravel(), pixels, rays, mount.z, camera.max_depth, spacing, offsets, ends)
     eye, turn = complex(mount.x, mount.y), cmath.rect(1, mount.yaw)

@@ -87,6 +87,7 @@ def replay(
             poses = trajectory.poses(frame)
             write_text(out / "trajectory.tum", "".join(_tum_line(*pose) for pose in poses))
             _write_map(situation.world, frame, out / "map.yaml")
+            stages.mapping.reset(agent.context)  # Its submaps make room for storing the visit.
     summary = {
         "readings": step + 1,
         "sensors": sorted(recording.sensors),
