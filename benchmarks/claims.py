@@ -1,6 +1,6 @@
 """The claims of the navigability and C-BET papers, tested by training every arm with several seeds.
 
-[SCALE=1] [SEEDS=4] python benchmarks/claims.py OUT [navigability] [curiosity]
+[SCALE=1] [SEEDS=3] python benchmarks/claims.py OUT [navigability] [curiosity]
 
 SCALE multiplies the length of every training. Each seed has its own pre-training, and its arms
 share their initial weights and houses. A finished seed is kept, so the same command resumes.
@@ -30,7 +30,7 @@ from dejanav.learning.training.algorithms import RolloutConfig, dagger, ppo
 from dejanav.learning.training.recipes import cbet, mole
 from dejanav.learning.training.session import HELD_OUT_HOUSES, TRAINING_HOUSES, Session, Settings
 
-SCALE, SEEDS = float(os.environ.get("SCALE", 1)), int(os.environ.get("SEEDS", 4))
+SCALE, SEEDS = float(os.environ.get("SCALE", 1)), int(os.environ.get("SEEDS", 3))
 #: Many robots and short rollouts are the cheapest way to an iteration of 2,048 steps.
 WIDTH, ROBOTS, STEPS = 64, 128, 16
 #: A learning curve has so many points, each of which spans an episode's time limit or more.
