@@ -14,6 +14,7 @@ from scipy.spatial.distance import cdist
 import dejanav
 from dejanav import Camera, Instance, Mount, Pose
 from dejanav.core.geometry.point_sets import POINT_SPACING, any_near, bounds_of, moved_points
+from dejanav.core.grid.movable import bottleneck_obstacles
 
 
 def plain_march(cost, seed):
@@ -189,3 +190,15 @@ def test_looking_at_objects(seed):
     through = (far > 0.2) & (far < 4) & (measured > 1.03 * far + 0.15)
     views = dejanav.views_of([item], pose, least, camera)
     assert (through == (views[0].through if views else False)).all()
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize(("cells", "narrow"), [(1, False), (4, True), (7, True), (12, False)])
+def test_a_bottleneck_is_a_gap_that_is_neither_a_crack_nor_a_door(cells, narrow, transposed):
+    wall = np.zeros((60, 60), dtype=bool)
+    wall[30], wall[30, 25 : 25 + cells] = True, False
+    wall = np.ascontiguousarray(wall.T if transposed else wall)
+    grid = dejanav.Grid.from_masks(~wall, wall, 0.05)
+    along = grid.cells(bottleneck_obstacles(grid))[:, 0 if transposed else 1]
+    assert ({24, 25 + cells} <= set(along)) == narrow == bool(len(along))
+    assert (np.abs(along - 25 - cells / 2) < cells / 2 + 8).all()

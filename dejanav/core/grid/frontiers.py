@@ -10,7 +10,7 @@ from scipy import ndimage
 from dejanav.core.geometry.poses import Pose
 from dejanav.core.grid.costmap import SLACK, travel_cost
 from dejanav.core.grid.distance_transform import distance_within
-from dejanav.core.grid.occupancy import CLEARANCE_RANGE, Grid
+from dejanav.core.grid.occupancy import CLEARANCE_RANGE, Grid, cells_of
 from dejanav.core.grid.ray_casting import cast
 from dejanav.core.planning.fast_marching import march
 from dejanav.core.types.arrays import Floats, Mask
@@ -90,11 +90,9 @@ def find_frontiers(grid: Grid, pose: Pose, body: Body, skip: ArrayLike = ()) -> 
 
 def pieces_of(grid: Grid, mask: Mask) -> list[Floats]:
     """The points of a `frontier_mask`, edge by edge and cut to size. Each has its middle first."""
-    index = np.flatnonzero(mask)
-    if not len(index):
+    if not len(cells := cells_of(mask)):
         return []
-    points = grid.points(np.column_stack(np.divmod(index, mask.shape[1])))
-    edges = ndimage.label(mask, np.ones((3, 3)))[0].take(index)
+    points, edges = grid.points(cells), ndimage.label(mask, np.ones((3, 3)))[0][tuple(cells.T)]
     corners = np.full((edges.max() + 1, 2), np.inf)
     np.minimum.at(corners, edges, points)
     tiles = np.floor((points - corners[edges]) / PIECE) @ (1, 2**16) + edges * 2.0**32

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from dejanav.core.grid.distance_transform import distance_within
-from dejanav.core.grid.occupancy import Grid
+from dejanav.core.grid.occupancy import Grid, cells_of
 from dejanav.core.types.arrays import Floats, Ints, Mask, kernel
 
 #: The width in meters of a person who has shifted a little, or of a chair.
@@ -22,7 +22,7 @@ _UNSEEN, _QUEUED, _SMALL, _LARGE = range(4)
 
 def movable_obstacles(grid: Grid) -> Floats:
     """The centers of the occupied cells that are `movable`."""
-    cells = np.argwhere(grid.occupied)
+    cells = cells_of(grid.occupied)
     return grid.points(cells[movable(grid, cells)])
 
 
@@ -40,11 +40,11 @@ def bottleneck_obstacles(grid: Grid) -> Floats:
     """
     (least, enough), size = BOTTLENECK, grid.resolution
     labels = ndimage.label(grid.free & (grid.clearance >= enough))[0]
-    labels[(np.bincount(labels.ravel()) * size**2 < MIN_OPEN_AREA)[labels]] = 0
+    labels[(np.bincount(labels.ravel()) * size**2 < MIN_OPEN_AREA).take(labels)] = 0
     gaps = _meeting_cells(labels, grid.free & (grid.clearance >= least), round(MOVABLE_SIZE / size))
     reach = enough + 2 * size
     flanks = grid.occupied & (distance_within(gaps, size, reach + size) < reach)
-    return grid.points(np.argwhere(flanks))
+    return grid.points(cells_of(flanks))
 
 
 @kernel
@@ -78,18 +78,31 @@ def _classify(evidence: Ints, cells: Ints, size: float, states: Ints, found: Mas
         found[k] = states[row, column] != _LARGE
 
 
-@kernel
 def _meeting_cells(labels: Ints, passable: Mask, steps: int) -> Mask:
-    # Grows the labelled regions through passable cells, and marks where two of them meet.
-    met, (rows, columns) = np.zeros(labels.shape, dtype=np.bool_), labels.shape
+    """Grow the labelled regions through passable cells, and mark where two of them meet."""
+    passable[[0, -1]] = passable[:, [0, -1]] = False
+    width, met = labels.shape[1], np.zeros(labels.shape, dtype=bool)
+    grown, waiting = labels.ravel(), np.flatnonzero(passable & (labels == 0))
+    waiting = waiting[: _grow(grown, width, waiting, steps - 1)]
+    before = labels.copy()
+    _grow(grown, width, waiting, 1)
+    for others in (before[1:-1, 2:], before[1:-1, :-2], before[2:, 1:-1], before[:-2, 1:-1]):
+        met[1:-1, 1:-1] |= (others != 0) & (others != labels[1:-1, 1:-1])
+    return met & passable
+
+
+@kernel
+def _grow(labels: Ints, width: int, waiting: Ints, steps: int) -> int:
+    # In each step, a waiting cell takes a neighbor's label. Those left go to the front.
+    count, taken = len(waiting), np.empty(len(waiting), dtype=np.int32)
     for _ in range(steps):
-        before = labels.copy()
-        for row in range(1, rows - 1):
-            for column in range(1, columns - 1):
-                if not passable[row, column]:
-                    continue
-                for i, j in ((0, 1), (0, -1), (1, 0), (-1, 0)):
-                    own, other = labels[row, column], before[row + i, column + j]
-                    met[row, column] |= 0 != own != other != 0
-                    labels[row, column] = own or other
-    return met
+        for k in range(count):
+            cell = waiting[k]
+            taken[k] = labels[cell + 1] or labels[cell - 1]
+            taken[k] = taken[k] or labels[cell + width] or labels[cell - width]
+        left = 0
+        for k in range(count):
+            labels[waiting[k]], waiting[left] = taken[k], waiting[k]
+            left += taken[k] == 0
+        count = left
+    return count

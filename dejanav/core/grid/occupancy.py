@@ -322,6 +322,11 @@ class Grid(Record):
         return round(x + column * self.resolution, 9), round(y + row * self.resolution, 9)
 
 
+def cells_of(mask: Mask) -> Ints:
+    """The rows and columns of the set cells: `np.argwhere`, several times as fast on a map."""
+    return np.column_stack(np.divmod(np.flatnonzero(mask), mask.shape[1]))
+
+
 def _inside(top: int, left: int, bottom: int, right: int) -> tuple[slice, slice]:
     """Those of some rows and columns that a grid has."""
     return slice(max(top, 0), max(bottom, 0)), slice(max(left, 0), max(right, 0))

@@ -46,9 +46,8 @@ def open_corridors(
     starts, radii = (starts[:, :2] - grid.origin) / size, radii / size
     # Most corridors have no opaque cell near them, and need no rays.
     reach = max(radii.max(), width / size) + 1
-    (left, top), (right, bottom) = (
-        corner.clip(min=0).astype(int)
-        for corner in (starts.min(0) - reach, starts.max(0) + reach + 1)
+    (left, right), (top, bottom) = (
+        (int(max(axis.min() - reach, 0)), int(max(axis.max() + reach + 1, 0))) for axis in starts.T
     )
     rows, columns = opaque[top:bottom, left:right].nonzero()
     cells, clear = (columns + (left + 0.5), rows + (top + 0.5)), np.ones(len(starts), dtype=bool)

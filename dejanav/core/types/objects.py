@@ -143,11 +143,7 @@ class Instance(Record):
 
     def touches(self, other: "Instance", gap: float) -> bool:
         """Whether the two come within `gap` of each other, seen from above."""
-        ours, theirs = self.box, other.box
-        apart = max(
-            ours[0] - theirs[2], ours[1] - theirs[3], theirs[0] - ours[2], theirs[1] - ours[3]
-        )
-        return apart <= gap and any_near(self.points, other.points, gap)
+        return bool(around([other], self.box, gap)) and any_near(self.points, other.points, gap)
 
     def fused(self, other: "Instance") -> "Instance":
         """One instance with this one's id and what is known of both. Corrections stand."""
