@@ -15,7 +15,7 @@ from common import scratch
 from visits import draw_poses, floor_of, rearranged, visit
 
 import dejanav
-from dejanav import ExploreGoal, Pose, Store
+from dejanav import ExploreGoal, Store
 from dejanav.core.types.objects import around
 from dejanav.memory.place_recognition.alignment import SPACING, MatchMap
 from dejanav.memory.place_recognition.hypotheses import ACT, Candidate
