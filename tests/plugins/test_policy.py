@@ -126,6 +126,15 @@ def test_it_waits_for_a_slow_detector_before_it_decides():
     assert stages.choose(situation) is Stop.ARRIVED
 
 
+@pytest.mark.parametrize(("x", "stops"), [(2.1, False), (2.3, True)])
+def test_with_no_detection_from_here_it_stops_only_well_within_reach(x, stops):
+    stages, situation = stages_for(OVEN), at(x, 5, room(), oven(), miss_rate=0.6)
+    stages.finished(stages.choose(situation), None)
+    choice = stages.choose(situation)
+    assert (choice is Stop.ARRIVED) == stops
+    assert stops or choice.points[:, 0].min() > 2.2
+
+
 def test_a_blocked_object_is_tried_again_later():
     stages, grid = stages_for(OVEN), room(door=True)
     stages.finished(stages.choose(at(1, 0, grid, oven())), Failure.BLOCKED)

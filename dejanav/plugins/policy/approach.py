@@ -33,7 +33,7 @@ class Approach:
         self, situation: Situation, aims: list[Instance], reach: Callable[[Instance], float]
     ) -> Target | None:
         """The target for some objects; None if there are none."""
-        now, grid = situation.observation.time, situation.world.static.grid
+        now = situation.observation.time
         self._start = self._start if self.target else situation.pose
         aims = sorted(aims, key=lambda item: item.distance(self._start))[:MAX_AIMS]
         if {item.id for item in aims} != {item.id for item in self.aims}:
@@ -41,6 +41,7 @@ class Approach:
         self.aims = aims
         if not aims or (self.target and now < self.checked_at + CHECK_INTERVAL):
             return self.target
+        grid = situation.world.static.grid
         self.checked_at, tolerance = now, CELL_TOLERANCE * grid.resolution
         changed = self.target is None
         for item in aims:

@@ -96,12 +96,14 @@ class ObjectSeeker(GoalSeeker):
 
     def _decide(self, situation: Situation, item: Instance) -> tuple[State, Choice]:
         """The robot has faced the object, and no detection had it as certain and within reach."""
-        certain, missed = self._candidates.certain(item), item.last_seen < self._spot_since
-        if certain and missed and item.last_seen >= 0:  # Up close, a detector may miss it.
+        trusted = self._candidates.certain(item) and item.last_seen >= 0  # Seen on this visit.
+        # Up close, a detector may miss it. The map then gives the range, which needs a margin.
+        well_within = item.distance(situation.pose) <= self._reach * (1 - CLOSER)
+        if trusted and well_within and item.last_seen < self._spot_since:
             return State.CONFIRM, Stop.ARRIVED
         self._candidates.attempts[item.id] += 1
         self.state = State.REJECT
-        if self._candidates.attempts[item.id] == 1 and (missed or not certain):
+        if self._candidates.attempts[item.id] == 1 and not trusted:
             distances = self._options.viewing_distance
             self._look = viewing_target(situation, item, distances, self._context.body)
         return self._transition(situation, self._candidates.among(situation.world))
