@@ -45,6 +45,20 @@ def test_rollout_keeps_to_speed_and_acceleration_limits(tmp_path, sensors):
     assert (np.abs(np.diff(speeds, axis=0)) <= np.add((0.1, 0.3), 1e-9)).all()
 
 
+@pytest.mark.parametrize(("width", "fast"), [(0.5, False), (1.0, True)])
+def test_rollout_slows_down_in_a_tight_passage(tmp_path, width, fast):
+    sides = [wall((3, y), (5, y)) for y in (2.45 - width / 2, 2.55 + width / 2)]
+    house = flat(walls=[wall((4, 0), (4, 5), (2.5 - width / 2, 2.5 + width / 2)), *sides])
+    overrides = ["environment.motion=continuous", "environment.sensors=[laser]", "perception=none"]
+    actions = Actions()
+    result = play(
+        tmp_path, house, (2, 2.5, 0), [6, 2.5], "point", overrides=overrides, observers=[actions]
+    )
+    assert (result["success"], result["collisions"]) == (True, 0)
+    speeds = [action.linear for action in actions if isinstance(action, Velocity)]
+    assert (np.median(speeds) > 0.4) == fast
+
+
 def test_a_goal_that_is_not_in_the_house_is_not_found(tmp_path):
     result = play(tmp_path, flat(piece("bed", 6, 2), walls=DIVIDED), (1, 1, 0))
     assert (result["outcome"], result["collisions"]) == ("not_found", 0)

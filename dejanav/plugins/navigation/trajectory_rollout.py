@@ -24,6 +24,9 @@ SAFETY_MARGIN = 0.01
 FACING = 0.15
 #: Each meter by which a trajectory has less room to spare than the first costs the second.
 SPARE_ROOM, TIGHT_COST = 0.1, 0.5
+#: A base strays from its arc before it can react, the further the faster it is. So full speed takes
+#: these meters to spare, and less room allows less in proportion, but at least this share.
+FULL_SPEED_ROOM, CRAWL = 0.12, 0.25
 #: The plan's direction is read on a ring of this many meters about a trajectory's end. A radian
 #: between it and the heading costs as much: the arc on that ring.
 RING = 0.12
@@ -123,7 +126,9 @@ class RolloutController:
         room = obstacles.query(paths)[0].min(axis=1)
         least = min(self._radius + SAFETY_MARGIN, obstacles.query(pose[:2])[0] - 1e-6)
         lacking = (self._radius + SPARE_ROOM - room).clip(min=0)
-        return np.where(room < least, np.inf, TIGHT_COST * lacking)
+        limit = self._drive.max_linear * ((room - self._radius) / FULL_SPEED_ROOM).clip(min=CRAWL)
+        unsafe = (room < least) | (self._choices[:, 0] > limit)
+        return np.where(unsafe, np.inf, TIGHT_COST * lacking)
 
     def send(self, wanted: Floats) -> Velocity:
         """The command nearest to some linear and angular speed that the limits allow."""
