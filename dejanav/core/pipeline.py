@@ -116,6 +116,8 @@ class Pipeline:
                 "give either 'exploration' and 'navigation', or 'end_to_end' (or use 'extends'); "
                 "the first two also need a 'policy', and the last takes none",
             )
+        if senses_only:
+            self.resolved["policy"] = {"use": "none"}
         if self.end_to_end and not _absent(layout.coordinator):
             raise document.error(("coordinator",), "cannot give orders to an end-to-end plugin")
         self.coordinator: kinds.Coordinator | None = self._stage("coordinator")
