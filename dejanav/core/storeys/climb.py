@@ -61,8 +61,12 @@ class Climb:
 
     def begin(self, pose: Pose) -> None:
         """The robot is on the first step. The way that it took begins a little before that."""
-        before = [k for k, spot in enumerate(self.trail) if spot.distance(pose) >= ENTRY_DISTANCE]
-        self.begun, self.trail = True, self.trail[max(before, default=0) :]
+        self.begun, trail = True, [*self.trail, pose]
+        if before := [k for k, spot in enumerate(trail) if spot.distance(pose) >= ENTRY_DISTANCE]:
+            far, near = trail[before[-1] : before[-1] + 2]
+            gaps = near.distance(pose), far.distance(pose)
+            x, y = (float(np.interp(ENTRY_DISTANCE, gaps, (near[k], far[k]))) for k in (0, 1))
+            self.trail = [Pose(x, y, near.yaw), *self.trail[before[-1] + 1 :]]
 
     def taken(self, rise: float) -> Passage:
         """The passage as the robot went through it."""
