@@ -46,7 +46,7 @@ class PackedDistances:
         squares = _squares(np.ascontiguousarray(mask), reach)[:, : mask.shape[1]]
         return PackedDistances(squares.copy(), _meters(reach, resolution, limit))
 
-    def __getitem__(self, index: Mask | tuple[slice, slice]) -> Floats:
+    def __getitem__(self, index: Mask | tuple[Ints, ...]) -> Floats:
         return self.meters[self.squares[index]]
 
 

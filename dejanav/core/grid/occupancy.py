@@ -79,6 +79,11 @@ class Grid(Record):
         return self.evidence.shape[0], self.evidence.shape[1]
 
     @property
+    def is_large(self) -> bool:
+        """Whether it is longer than two tiles, so that it pays to work on parts of it."""
+        return max(self.shape) * self.resolution > 2 * TILE
+
+    @property
     def corners(self) -> Floats:
         """The four corners of the area covered."""
         rows, columns = self.shape
@@ -235,7 +240,7 @@ class Grid(Record):
         Work on a large, sparse map then takes memory for one tile, and no time for empty ones.
         """
         low, high = np.floor(self.corners[0]), self.corners[2]
-        if (high - low).max() <= 2 * TILE:
+        if not self.is_large:
             yield (*low.tolist(), *np.ceil(high).tolist()), self
             return
         for x, y in itertools.product(

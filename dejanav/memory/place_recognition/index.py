@@ -13,7 +13,6 @@ from typing import Any, BinaryIO
 import faiss
 import numpy as np
 
-from dejanav.core.grid.pages import LARGE_MAP
 from dejanav.core.types.appearance import Embedding
 from dejanav.core.types.arrays import Floats, Ints
 from dejanav.core.types.objects import PLAUSIBLE
@@ -182,7 +181,7 @@ class PlaceIndex:
 
     def _read_map(self, number: int, _revision: int) -> MatchMap:
         world = self.store.inferred_world(number)
-        return SparseMap(world) if world.grid.evidence.size >= LARGE_MAP else MatchMap(world)
+        return SparseMap(world) if world.grid.is_large else MatchMap(world)
 
     def _read_landmarks(self, number: int, _revision: int) -> Landmarks:
         objects = self.store.inferred_objects(number)

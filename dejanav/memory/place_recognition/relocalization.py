@@ -168,7 +168,7 @@ class Recognizer(HypothesisTracker):
     def relevant(self, world: World, spot: Floats) -> MatchMap:
         """The static map; of a large one, only what is near a spot or lies on a hypothesis."""
         self._has_stairs = bool(world.passages)
-        if _is_large(world):
+        if world.grid.is_large:
             parts = [match.warp.inverse().apply(match.stored.corners) for match in self.all]
             points = np.vstack([spot - TILE / 2, spot + TILE / 2, *parts])
             low, high = points.min(axis=0), points.max(axis=0)
@@ -256,7 +256,7 @@ class Recognizer(HypothesisTracker):
         The `last` look-up tries harder if nothing has matched, as a miss then leaves a new model.
         """
         index, before, self._has_stairs = self._index, -1, bool(world.passages)
-        whole = None if _is_large(world) else self.relevant(world, spot)
+        whole = None if world.grid.is_large else self.relevant(world, spot)
         seen = world.replace(objects=world.believed)
         spots: Floats = np.empty((0, 2))
         while before < len(self.matches):
@@ -284,7 +284,7 @@ class Recognizer(HypothesisTracker):
                     if any(match.log_odds >= STORE + LEAD for match in new):
                         break
             self.weigh(found, Pose(*spot))
-        if last and _is_large(world):  # It is stored next, which takes much memory.
+        if last and world.grid.is_large:  # It is stored next, which takes much memory.
             index.release_maps()
 
     def _retested(self, match: Match, live: MatchMap) -> Match:
@@ -365,10 +365,6 @@ def _some(places: Floats, count: int, turn: int = 0) -> Floats:
 
 def _has_landmarks(live: MatchMap) -> bool:
     return len(live.world.objects) > 1
-
-
-def _is_large(world: World) -> bool:
-    return max(world.grid.shape) * world.grid.resolution > 2 * TILE
 
 
 def _compared(first: MatchMap, second: MatchMap, pose: Pose) -> Evidence:

@@ -9,6 +9,7 @@ from scipy.spatial import cKDTree
 
 from dejanav.core.geometry.poses import Box
 from dejanav.core.grid.occupancy import Grid
+from dejanav.core.grid.pages import release_free_memory
 from dejanav.core.grid.ray_casting import in_sight
 from dejanav.core.types.arrays import Floats, Ints, Mask, kernel
 from dejanav.core.types.objects import around
@@ -55,8 +56,10 @@ def abstract(world: World, history: Iterable[Departure] = ()) -> AbstractModel:
 
 def floor_plan(world: World) -> AbstractModel:
     """The scene graph of a map with its annotations, less what only place recognition needs."""
-    rooms = segment(world.grid)
-    graph, spots = room_graph(world, rooms), lay_places(world.grid)
+    spots, rooms = lay_places(world.grid), segment(world.grid)
+    graph = room_graph(world, rooms)
+    if world.grid.is_large:
+        release_free_memory()
     model = AbstractModel(world.grid, graph, zones=world.zones, waypoints=world.waypoints)
     doors = {name: (door["x"], door["y"]) for name, door in model.nodes("door")}
     places = [f"place/{number}" for number in range(len(spots))]

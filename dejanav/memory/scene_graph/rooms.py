@@ -9,7 +9,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import cKDTree
 
-from dejanav.core.grid.distance_transform import distance_within
+from dejanav.core.grid.distance_transform import PackedDistances
 from dejanav.core.grid.ray_casting import in_sight
 from dejanav.core.planning.fast_marching import march
 from dejanav.core.types.arrays import Mask
@@ -47,20 +47,18 @@ def room_graph(world: World, rooms: Segmentation) -> nx.MultiDiGraph:
         contents = _contents(world.objects, rooms)
     near = math.ceil(OPEN_FLOOR / size)
     for number, window in enumerate(ndimage.find_objects(rooms.labels), 1):
-        own, name = rooms.labels[window] == number, f"room/{number}"
-        cells = np.argwhere(own)
+        name, cells = f"room/{number}", np.argwhere(rooms.labels[window] == number)
         # The room's point is the cell nearest its middle, among those with the most open floor.
         offsets = np.hypot(*(axis - axis.sum() / len(axis) for axis in cells.T))
         around = tuple(slice(max(side.start - near, 0), side.stop + near) for side in window)
-        clearances = distance_within(rooms.kinds[around] != FLOOR, size, OPEN_FLOOR)
+        clearances = PackedDistances.of(rooms.kinds[around] != FLOOR, size, OPEN_FLOOR)
         open_ = clearances[rooms.labels[around] == number]
+        cells += [side.start for side in window]
         middle = cells[np.where(open_ == open_.max(), offsets, np.inf).argmin()]
-        x, y = rooms.grid.points(middle + [side.start for side in window]).tolist()
+        x, y = rooms.grid.points(middle).tolist()
         # In a strip, the mean distance to the walls is a quarter of its width.
-        extent = {
-            "area": len(cells) * size**2,
-            "width": 4 * float(rooms.depths[window][own].mean()),
-        }
+        width = 4 * float(rooms.depths[tuple(cells.T)].mean())
+        extent = {"area": len(cells) * size**2, "width": width}
         graph.add_node(name, kind="room", x=x, y=y, outline=rooms.outline(number, window), **extent)
         graph.add_edges_from((f"object/{item.id}", name, "in", {}) for item in contents[number])
     for number, (sides, x, y, yaw, width) in enumerate(rooms.doorways(), 1):

@@ -114,7 +114,8 @@ class LayeredMap:
         old = self._grid
         self._contacts.move(latest)
         if self._submaps.move(shifts) > old.resolution:
-            self._grid = Grid.unknown(old.resolution, self._submaps.bounds(), self._margin)
+            # Without room around the robot, this step's reading would need yet another grid.
+            self._grid = Grid.unknown(old.resolution, self._submaps.bounds(GROWTH), self._margin)
             self._touched = self._grid.blank()
             self._submaps.paint(self._grid)
             self._transient.move(old, self._grid, latest)

@@ -77,10 +77,11 @@ class Submaps:
             furthest = max(furthest, abs(drift) + abs(middle * error.yaw) / 2)
         return furthest
 
-    def bounds(self) -> Floats:
-        """The least and the greatest x and y of all."""
+    def bounds(self, room: float) -> Floats:
+        """The least and the greatest x and y of all, with some meters of room around the newest."""
         self._boxes = np.array([submap.box() for submap in self._all]).reshape(-1, 2, 2)
-        return np.array([self._boxes[:, 0].min(axis=0), self._boxes[:, 1].max(axis=0)])
+        corners = np.vstack([*self._boxes, self._boxes[-1] + [[-room], [room]]])
+        return np.array([corners.min(axis=0), corners.max(axis=0)])
 
     def paint(self, grid: Grid) -> None:
         """Draw all into an empty grid that holds `bounds`, the newer over the older."""
