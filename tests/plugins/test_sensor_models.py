@@ -172,3 +172,18 @@ def test_long_readings_add_no_layer_behind_a_wall_even_where_one_has_glimpsed_fl
         layers.add_sweep(Pose(), laser_sweep(np.float32(ranges + error * ahead), laser, None, 25))
     grid = layers.view()
     assert grid.sample(grid.occupied, [(2.02, 0.02), (2.07, 0.02)]).tolist() == [1, 0]
+
+
+def test_a_look_from_afar_with_a_wrong_heading_leaves_walls_that_were_seen_from_near():
+    layers, laser = LayeredMap(LASER, 0.05), LASER.laser
+
+    def look(x, error=0.0):
+        ranges = box_ranges(np.array(x + 0j), laser.angles() + error, half=(6.02, 2.02))
+        layers.add_sweep(Pose(x), laser_sweep(np.float32(ranges), laser, None, 25))
+        grid = layers.view()
+        return grid.part([(2, -3), (5, 3)]).occupied
+
+    near = [look(x) for x in (3, 3, 4, 4)][-1]
+    far = [look(-5, error) for error in np.linspace(0, 0.012, 12)][-1]
+    assert near.sum() > 110
+    assert far[near].all()

@@ -16,7 +16,8 @@ OCCUPIED, GLIMPSED, FREE = 7, -1, -2
 #: Marks outside those bounds: an obstacle on a cell that was `FREE`; one that has stayed there;
 #: and a cell whose transient obstacle expired while nobody looked.
 TRANSIENT, MOVABLE, EXPIRED = Grid.MOVABLE + 1, Grid.MOVABLE, FREE - 1
-#: Rays that are further apart than this, in meters, may pass on both sides of a post.
+#: Rays that are further apart than this, in meters, may pass on both sides of a post. What they
+#: show is also out of place by as much, so they add to the map but do not renew it.
 MAX_RAY_GAP = 0.08
 #: A ray that ends this many cells behind a sure obstacle does so by range noise.
 NOISE_CELLS = 3
@@ -64,7 +65,7 @@ def apply_sweep(
     view = np.array([sweep.spacing, sweep.eye, sweep.rise, roof, laser_level, sweep.clear.min()])
     layers = grid.evidence, grid.height, touched
     by_laser = sweep.eye == math.inf
-    hits = _note_hits(grid.evidence, grid.height, points, place, by_laser)
+    hits = _note_hits(grid.evidence, grid.height, points, place, sweep.spacing, by_laser)
     _clear(*layers, rim, place, view, sweep.reach, sweep.measured, sweep.clear)
     return _mark(*layers, hits, by_laser, laser_level)
 
@@ -98,8 +99,19 @@ def _in_shadow(evidence: Ints, height: Ints, spot: complex, sensor: complex, lev
     return found
 
 
+@inlined
+def _beside_obstacle(evidence: Ints, row: int, column: int) -> bool:
+    # Such a cell holds that obstacle's edge, which some rays pass and others hit.
+    found = False
+    for k in range(9):
+        found |= evidence[row - 1 + k // 3, column - 1 + k % 3] == OCCUPIED
+    return found
+
+
 @kernel
-def _note_hits(evidence: Ints, height: Ints, points: Floats, place: Floats, by_laser: bool) -> Ints:
+def _note_hits(
+    evidence: Ints, height: Ints, points: Floats, place: Floats, spacing: float, by_laser: bool
+) -> Ints:
     # Each point's row, column, top and kind, and its cell's evidence and height before this sweep.
     # Range noise is left out, so that walls do not grow thicker with time. A laser's long rays
     # have often glimpsed the cells behind a wall before it was sure.
@@ -108,10 +120,17 @@ def _note_hits(evidence: Ints, height: Ints, points: Floats, place: Floats, by_l
     for k in range(len(points)):
         x, y = (points[k, 0] - place[0]) / size, (points[k, 1] - place[1]) / size
         row, column, top = int(y), int(x), min(int(points[k, 2] * 100 + 0.5), 255)
-        unsure = evidence[row, column] == 0 or (by_laser and evidence[row, column] == GLIMPSED)
+        now, gap = evidence[row, column], abs(complex(x, y) - sensor) * size * spacing
+        if (
+            gap > MAX_RAY_GAP
+            and now in (FREE, OCCUPIED)
+            and _beside_obstacle(evidence, row, column)
+        ):
+            continue
+        unsure = now == 0 or (by_laser and now == GLIMPSED)
         if not (unsure and _in_shadow(evidence, height, complex(x, y), sensor, top)):
             hits[count, 0], hits[count, 1], hits[count, 2] = row, column, top
-            hits[count, 3], hits[count, 4] = points[k, 3], evidence[row, column]
+            hits[count, 3], hits[count, 4] = points[k, 3], now
             hits[count, 5], count = height[row, column], count + 1
     return hits[:count]
 
@@ -184,8 +203,9 @@ def _clear(
             if now == FREE and top <= best and touched[row, column]:
                 continue
             distance, angle = distances[n], angles[n]
-            sector = np.uint32(angle / spacing)
-            if sector >= sectors or distance >= reach[sector]:
+            sector, gap = np.uint32(angle / spacing), distance * spacing
+            sparse = gap > MAX_RAY_GAP and EXPIRED < now < MOVABLE
+            if (sparse and now < 0) or sector >= sectors or distance >= reach[sector]:
                 continue
             level = clear[sector, min(int(distance / STEP), last) if last else 0]
             if level == UNSEEN:
@@ -201,14 +221,13 @@ def _clear(
                 continue  # It may be above the view.
             elif eye == np.inf and laser_level >= 0 and top != laser_level:
                 continue  # The camera saw it, and the laser may pass under it.
-            sparse = distance * spacing > MAX_RAY_GAP and EXPIRED < now < MOVABLE
             if now == FREE or (sparse and now <= 0) or not measured[sector]:
                 continue
 
             # A miss takes rays through all of the cell and past it, lower than what stands there.
             # That spares thin walls. For what stands on known floor, the middle ray is enough.
-            half = HALF_DIAGONAL * size / max(distance, size)
-            behind, worst = distance + 2 * HALF_DIAGONAL * size, level
+            reserve = HALF_DIAGONAL * size + (gap if sparse and now == OCCUPIED else 0.0)
+            half, behind, worst = reserve / max(distance, size), distance + 2 * reserve, level
             half *= EXPIRED < now < MOVABLE
             for k in range(math.floor((angle - half) / spacing), int((angle + half) / spacing) + 1):
                 near = k % sectors
@@ -224,15 +243,6 @@ def _clear(
             else:
                 evidence[row, column] = GLIMPSED if sparse else FREE
                 height[row, column] = level if now > 0 else height[row, column]
-
-
-@inlined
-def _beside_obstacle(evidence: Ints, row: int, column: int) -> bool:
-    # Such a cell holds that obstacle's edge, which some rays pass and others hit.
-    found = False
-    for k in range(9):
-        found |= evidence[row - 1 + k // 3, column - 1 + k % 3] == OCCUPIED
-    return found
 
 
 @kernel
