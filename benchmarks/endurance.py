@@ -3,8 +3,9 @@
     python benchmarks/endurance.py OUT [HOURS]
 
 Each goal is a random point 5 to 25 m away. A step's time is CPU time, checkpoints included. Memory
-is the resident set, read each simulated second. Wall thickness is the number of static obstacle
-cells for each one that borders on free floor, among the walls that the first hour mapped.
+is the resident set with the simulator's, read each simulated second; and at the hour's end, less
+what is free. Wall thickness is the number of static obstacle cells for each one that borders on
+free floor, among the walls that the first hour mapped.
 """
 
 import sys
@@ -19,6 +20,7 @@ from scipy.spatial import cKDTree
 
 import dejanav
 from dejanav import Pose, Stop
+from dejanav.core.grid.pages import release_free_memory
 
 SETTINGS = {
     "perception": "none",
@@ -53,8 +55,10 @@ def thickness(grid, walls):
 
 def report(hour, grid, walls, seconds, megabytes, outcomes, contacts):
     mean, p99, most = 1e3 * np.array([seconds.mean(), np.quantile(seconds, 0.99), seconds.max()])
+    release_free_memory()
     print(
-        f"hour {hour:g}: {megabytes.mean():.0f} MB, max {megabytes.max():.0f}; "
+        f"hour {hour:g}: {megabytes.mean():.0f} MB, max {megabytes.max():.0f}, "
+        f"in use {resident_megabytes():.0f}; "
         f"step {mean:.1f} ms, p99 {p99:.0f}, max {most:.0f}; "
         f"{grid.known_area:.0f} m² known, walls {thickness(grid, walls):.3f} cells; "
         f"{dict(outcomes)}; {contacts} contacts with people",
