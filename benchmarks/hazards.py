@@ -1,10 +1,12 @@
 """Traversability, work zones and PBO, each beside its baseline.
 
-python benchmarks/hazards.py OUT [goals] [spills] [repair] [zones] [classifiers] [pbo]
+python benchmarks/hazards.py OUT [goals] [spills] [repair] [zones] [noisy_zones] [classifiers] [pbo]
 
 None was trained in a house that it is measured in.
 """
 
+import csv
+import itertools
 import time
 from dataclasses import replace
 
@@ -79,6 +81,12 @@ def zones(out):
     avoidance(out / "zones", "work-zones", episodes, "environment.hazards.work_zones=6")
 
 
+def noisy_zones(out):
+    episodes = dejanav.draw_episodes(SCENES[:12], 2, min_distance=4)
+    settings = "environment.hazards.work_zones=6", "environment.noise=realistic"
+    avoidance(out / "noisy-zones", "work-zones", episodes, *settings)
+
+
 def repair(out):
     """The labels of the pixels that the repair replaces."""
     network, right = shipped(hazards.GroundSegmenter, "traversability"), {False: [], True: []}
@@ -125,17 +133,21 @@ def pbo(out):
         print(rows[-1], flush=True)
     for decay in DECAYS:
         print(f"Decay {decay}: {np.mean([row[decay]['class_accuracy'] for row in rows]):.3f}")
-    for measure in ("class_accuracy", "accuracy", "rare", "norm_spread"):
-        tuned, own = (np.array([row[arm][measure] for row in rows]) for arm in ("tuned", "pbo"))
-        low, high = stats.ttest_rel(own, tuned).confidence_interval()
+    measures = "class_accuracy", "accuracy", "rare", "norm_spread"
+    for baseline, measure in itertools.product(("tuned", "adjusted"), measures):
+        other, own = (np.array([row[arm][measure] for row in rows]) for arm in (baseline, "pbo"))
+        low, high = stats.ttest_rel(own, other).confidence_interval()
         print(
-            f"{measure}: tuned {tuned.mean():.3f}, PBO {own.mean():.3f}, "
-            f"difference {(own - tuned).mean():+.3f} [{low:+.3f}, {high:+.3f}]"
+            f"{measure}: {baseline} {other.mean():.3f}, PBO {own.mean():.3f}, "
+            f"difference {(own - other).mean():+.3f} [{low:+.3f}, {high:+.3f}]"
         )
 
 
 def pbo_trial(folder, seed, validation, test):
-    """The scores of each decay, of the one that is best in validation, and of PBO."""
+    """The scores of each decay, of the one that is best in validation, and of PBO.
+
+    The baseline `adjusted` tunes its decay likewise, with the mean of PBO's logit adjustments.
+    """
 
     def session_of(copies):
         settings = Settings("furniture", seed, scale=0.16, pbo=copies)
@@ -153,16 +165,24 @@ def pbo_trial(folder, seed, validation, test):
             "norm_spread": round(float(norms.std() / norms.mean()), 4),
         } | scores(network, test)
 
+    def sweep(name, adjustment):
+        schedule = replace(furniture.SCHEDULE, adjustment=adjustment)
+        return {d: trial(f"{name}-{d}", replace(schedule, weight_decay=d)) for d in DECAYS}
+
     training = furniture.long_tailed(furniture.generated(house_seeds(session_of(None), 400, 0)[0]))
     counts = np.bincount(training.labels, minlength=len(training.classes))
     rare = test.subset(np.isin(test.labels, counts.argsort()[:8]))
-    plain = {d: trial(f"decay-{d}", replace(furniture.SCHEDULE, weight_decay=d)) for d in DECAYS}
+    own = trial("pbo", furniture.PBO_SCHEDULE, len(DECAYS))
+    with (folder / "curves/pbo.csv").open() as file:
+        adjustment = np.mean([float(v) for _, name, v in csv.reader(file) if name == "adjustment"])
+    plain, adjusted = sweep("plain", 0.0), sweep("adjusted", adjustment)
     return plain | {
         "tuned": max(plain.values(), key=lambda row: row["validation"]),
-        "pbo": trial("pbo", furniture.PBO_SCHEDULE, len(DECAYS)),
+        "adjusted": max(adjusted.values(), key=lambda row: row["validation"]),
+        "pbo": own | {"adjustment": round(float(adjustment), 2)},
         "examples": [int(f(counts)) for f in (sum, max, min)],
     }
 
 
 if __name__ == "__main__":
-    run_parts([goals, spills, repair, zones, classifiers, pbo])
+    run_parts([goals, spills, repair, zones, noisy_zones, classifiers, pbo])

@@ -12,7 +12,14 @@ from dejanav.learning.training import session as sessions
 from dejanav.learning.training.pictures import read_classes, read_masks
 from dejanav.learning.training.population import Population
 from dejanav.learning.training.session import Session, Settings
-from dejanav.learning.training.supervised import UNLABELLED, Examples, Schedule, fit, scores
+from dejanav.learning.training.supervised import (
+    UNLABELLED,
+    Examples,
+    Schedule,
+    fit,
+    predictions,
+    scores,
+)
 
 SIZE, CLASSES = (8, 6), ("other", "floor", "hazard")
 
@@ -46,6 +53,20 @@ def trained(out, pixels=False, pbo=None, progress=lambda *_: None):
 @pytest.mark.parametrize(("pixels", "pbo"), [(False, None), (True, None), (False, 3)])
 def test_it_learns_images_and_pixels(tmp_path, pixels, pbo):
     assert trained(tmp_path, pixels, pbo) == {"accuracy": 1, "class_accuracy": 1, "iou": 1}
+
+
+def test_pbo_names_the_rare_class_where_a_common_one_outnumbers_it(tmp_path):
+    """Red is of the common class. So are two thirds of green. The third class has no example."""
+    colors, labels = np.repeat([[0, 1, 1], [0, 0, 1]], [200, 20, 10], axis=1)
+    examples, found = Examples(np.eye(3)[colors, None, None] * 255, labels, CLASSES), {}
+    for pbo in (None, 4):
+        session = Session(
+            Settings("colors", pbo=pbo), tmp_path, torch.device("cpu"), lambda *_: None
+        )
+        network = session.build(Colors)
+        fit(session, str(pbo), network, examples, examples, Schedule(64, 256, 0.05))
+        found[pbo] = predictions(network, examples.images[[0, -1]]).tolist()
+    assert found == {None: [0, 0], 4: [0, 1]}
 
 
 def test_pbo_resumes_from_its_checkpoint(tmp_path, monkeypatch):

@@ -1,4 +1,4 @@
-"""Population-based optimization (PBO) of each layer's weight decay."""
+"""Population-based optimization (PBO) of each layer's weight decay, and of the logit adjustment."""
 
 import copy
 from collections.abc import Callable, Sequence
@@ -13,6 +13,8 @@ from dejanav.learning.networks.weights import Network, Tensors
 ROUNDS = 8
 #: The standard deviation of the logarithm of the factor by which a layer's decay is perturbed.
 PERTURBATION = 0.7
+#: The standard deviation of the step by which the logit adjustment is perturbed.
+ADJUSTMENT_STEP = 0.4
 #: The output layer starts with this share of the others' decay. Decay there shrinks the logits,
 #: and the less sure a network is, the more often it names a common class.
 OUTPUT_SHARE = 0.03
@@ -23,20 +25,25 @@ MAX_SHRINKAGE = 0.1
 
 
 class Population(nn.Module):
-    """Copies of a network that differ in their weight decays. A single one trains as usual."""
+    """Copies of a network that differ in their hyperparameters. A single one trains as usual."""
 
     #: By member and layer.
     decays: Tensor
+    #: By member.
+    adjustments: Tensor
     #: The number of rounds that have ended.
     finished: Tensor
 
-    def __init__(self, network: Network, decay: float, size: int, seed: int) -> None:
+    def __init__(
+        self, network: Network, decay: float, size: int, seed: int, adjustment: float = 0.0
+    ) -> None:
         super().__init__()
         self._seed = seed
         self.members = [network, *(copy.deepcopy(network) for _ in range(size - 1))]
         self._checkpointed, self._rounds = nn.ModuleList(self.members), ROUNDS * (size > 1)
         self._layers = [[p for p in member.parameters() if p.ndim > 1] for member in self.members]
         self.register_buffer("decays", torch.full((size, len(self._layers[0])), decay))
+        self.register_buffer("adjustments", torch.full((size,), float(adjustment)))
         self.register_buffer("finished", torch.tensor(0))
         if size > 1:
             self.decays[:, -1] *= OUTPUT_SHARE
@@ -62,7 +69,7 @@ class Population(nn.Module):
     def restart(self, score: Callable[[Network], float], optimizers: Sequence[Optimizer]) -> float:
         """All go on from the best one, or from their mean if that is as good. Returns its score.
 
-        The first takes the best one's decays, and the others vary them.
+        The first takes the best one's hyperparameters, and the others vary them.
         """
         scores = [self._shared(score(member)) for member in self.members]
         best, first = scores.index(max(scores)), self.members[0]
@@ -74,6 +81,7 @@ class Population(nn.Module):
             member.load_state_dict(state)
             optimizer.load_state_dict(copy.deepcopy(optimizers[best].state_dict()))
         self.decays[:] = self.decays[best].clone()
+        self.adjustments[:] = self.adjustments[best].clone()
         self.finished += 1
         self._perturb()
         return max(mean_score, scores[best])
@@ -91,6 +99,8 @@ class Population(nn.Module):
         generator = torch.Generator().manual_seed(self._seed * (ROUNDS + 1) + int(self.finished))
         noise = torch.randn(self.decays[1:].shape, generator=generator)
         self.decays[1:] *= (PERTURBATION * noise).exp()
+        steps = ADJUSTMENT_STEP * torch.randn(len(self.members) - 1, generator=generator)
+        self.adjustments[1:] = (self.adjustments[1:] + steps).abs()
 
 
 def _mean(states: Sequence[Tensors]) -> Tensors:

@@ -88,6 +88,9 @@ class Schedule:
     #: Each class counts in the loss by its frequency to the power of minus this.
     balance: float = 0.0
     augment: Augmentation = mirrored
+    #: Logit adjustment (Menon et al., 2021): the factor on the classes' log frequencies, which are
+    #: added to a classifier's logits in training, so that it need not learn them. PBO starts here.
+    adjustment: float = 0.0
 
 
 def fit(
@@ -100,25 +103,32 @@ def fit(
 ) -> None:
     """Minimize the cross-entropy, by PBO if the run asks for it. Only PBO uses `validation`."""
     settings = session.settings
-    copies = Population(network, schedule.weight_decay, settings.pbo or 1, settings.seed)
+    copies = Population(
+        network, schedule.weight_decay, settings.pbo or 1, settings.seed, schedule.adjustment
+    )
     optimizers = [session.optimizer(member, schedule.rate) for member in copies.members]
     counts = np.bincount(training.labels.ravel(), minlength=UNLABELLED)[: len(training.classes)]
     weights = network.tensor(counts.clip(min=1) ** -float(schedule.balance))
+    # A class with no example is not adjusted for, or nothing would hold its logit down.
+    priors = network.tensor(np.log(np.where(counts, counts / counts.max(), 1)))
     total = session.scaled(schedule.updates)
     for share in session.stage(stage, schedule.updates, copies.train(), *optimizers):
-        for member, optimizer in zip(copies.members, optimizers, strict=True):
+        for member, optimizer, adjustment in zip(
+            copies.members, optimizers, copies.adjustments.tolist(), strict=True
+        ):
             batch = training.subset(session.rng.integers(len(training), size=schedule.batch))
             images, labels = schedule.augment(*map(network.tensor, (batch.images, batch.labels)))
             optimizer.param_groups[0]["lr"] *= copies.cycle(share)
-            loss = functional.cross_entropy(
-                member(images), labels.long(), weights, ignore_index=UNLABELLED
-            )
+            logits = member(images)
+            if labels.ndim == 1:  # Mappers add up the pixels' chances, which must stay calibrated.
+                logits = logits + adjustment * priors
+            loss = functional.cross_entropy(logits, labels.long(), weights, ignore_index=UNLABELLED)
             gradient_step(optimizer, loss)
             session.log(loss=loss)
         copies.decay(optimizers[0].param_groups[0]["lr"])
         if copies.ends_round(round(share * total), total):
             best = copies.restart(lambda one: scores(one, validation)["class_accuracy"], optimizers)
-            session.log(class_accuracy=best)
+            session.log(class_accuracy=best, adjustment=copies.adjustments[0])
     network.load_state_dict(copies.members[0].state_dict())
     network.eval()
 

@@ -20,8 +20,9 @@ from dejanav.learning.training.supervised import (
 
 #: About 45 passes over the examples, after which the network knows nearly all of them by heart.
 SCHEDULE = Schedule(5000, batch=64, rate=1e-2, weight_decay=0.03, augment=recolored)
-#: PBO spares the output layer, and the others can then take more decay.
-PBO_SCHEDULE = replace(SCHEDULE, weight_decay=0.3)
+#: PBO spares the output layer, and the others can then take more decay. An adjustment of 1 is the
+#: one that theory gives for the mean class accuracy.
+PBO_SCHEDULE = replace(SCHEDULE, weight_decay=0.3, adjustment=1.0)
 #: The commonest category has this many times the examples of the rarest. In houses it is near 20.
 IMBALANCE = 100
 
@@ -40,7 +41,7 @@ def long_tailed(examples: Examples) -> Examples:
 
 
 def classifier(session: Session, part: str) -> None:
-    """Every example counts alike, so the weight decay is all that helps rare classes."""
+    """Without PBO every example counts alike, and only the weight decay helps rare classes."""
     if folder := session.settings.pictures:
         training, validation = read_classes(Path(folder), (SIDE, SIDE))
     else:
