@@ -1,5 +1,6 @@
 """Hugging Face detectors: open-vocabulary ones, and those with a closed set of classes."""
 
+import copy
 import itertools
 import math
 from collections.abc import Sequence
@@ -21,7 +22,8 @@ from dejanav.plugins.perception.quantization import (
     Precision,
     QuantizedResNet,
     dead_leaves,
-    quantize_linear,
+    quantize_transformer,
+    quicken_attention,
     use_8_bits,
 )
 
@@ -34,6 +36,10 @@ STRIDE = 32
 OVERSIZE = 0.6
 #: A patch's share of the image is kept this far from 0 and 1, where its logit is infinite.
 MARGIN = 0.01
+#: The `detail` at which a model is shown the image that calibrates its quantization.
+ROUGHLY = 0.5
+#: CLIP's activation, quick GELU, is x times the sigmoid of this times x.
+QUICK_GELU = 1.702
 #: The embeddings of this many texts are kept, twice the most categories that can be asked for.
 CACHED_TEXTS = 1024
 
@@ -49,19 +55,24 @@ class OpenVocabulary:
         self._processor = transformers.AutoImageProcessor.from_pretrained(source, backend="pil")
         self._towers, self._device = getattr(self._model, self._model.config.model_type), device
         if use_8_bits(device, precision):
-            quantize_linear(self._towers.vision_model)
+            _fuse_quick_gelu(self._towers.vision_model)
+            quantize_transformer(self._model, lambda color: self._predict(color, None, ROUGHLY))
+            quicken_attention(self._towers.vision_model)
         self.text = lru_cache(CACHED_TEXTS)(self._text)
 
-    @torch.inference_mode()
     def find(self, color: NDArray[np.uint8], categories: Sequence[str], detail: float) -> Boxes:
         """`detail` multiplies the side of the image that the model is shown."""
+        queries = torch.from_numpy(np.array([[self.text(name) for name in categories]]))
+        return self._predict(color, queries.to(self._device), detail)
+
+    @torch.inference_mode()
+    def _predict(self, color: NDArray[np.uint8], queries: Any, detail: float) -> Boxes:
         model, vision = self._model, self._model.config.vision_config
         size = size_for(color, detail**2 * PIXELS, vision.patch_size)
         pixels = normalized(color, size, self._processor).to(self._device)
         grid = model.image_embedder(pixels, interpolate_pos_encoding=True)[0]
         features = grid.flatten(1, 2)
-        queries = torch.from_numpy(np.array([self.text(name) for name in categories]))
-        logits, vectors = model.class_predictor(features, queries[None].to(self._device))
+        logits, vectors = model.class_predictor(features, queries)
         middles, sides = model.box_predictor(features, grid, True)[0].cpu().split(2, dim=1)
         # Boxes are predicted from the corner and size of a patch, and were trained for the model's
         # own grid. On a coarser one they come out shifted, and too large by part of the difference.
@@ -94,9 +105,10 @@ class ClosedSet:
         if options and use_8_bits(device, precision):
             detr, leaves = self._model.model, dead_leaves()
             sample = normalized(leaves, leaves.shape[:2], self._processor)
-            detr.backbone.model = QuantizedResNet(detr.backbone.model, sample)
-            quantize_linear(detr.encoder)
-            quantize_linear(detr.decoder)
+            resnet = QuantizedResNet(copy.deepcopy(detr.backbone.model), sample)
+            # torch keeps a quantized convolution's kernel only for the first size that it is given.
+            quantize_transformer(detr, lambda color: self.find(color, ROUGHLY))
+            detr.backbone.model = resnet
 
     def columns(self, vocabulary: Vocabulary) -> dict[str, int]:
         """Its classes, each with its column in the scores."""
@@ -128,6 +140,16 @@ def load_detector(name: str, device: str, precision: Precision) -> OpenVocabular
         return ClosedSet(source, where, precision)
 
 
+def _fuse_quick_gelu(tower: Any) -> None:
+    """Quick GELU is a scaled SiLU, which takes one pass over the activations in place of three."""
+    if tower.config.hidden_act == "quick_gelu":
+        for mlp in (layer.mlp for layer in tower.encoder.layers):
+            mlp.fc1.weight *= QUICK_GELU
+            mlp.fc1.bias *= QUICK_GELU
+            mlp.fc2.weight /= QUICK_GELU
+            mlp.activation_fn = torch.nn.SiLU(inplace=True)
+
+
 def _without_timm(source: str) -> dict[str, Any]:
     """DETR's published weights name timm's ResNet-50. This loads them into transformers' own."""
     config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
@@ -154,10 +176,12 @@ def _without_timm(source: str) -> dict[str, Any]:
 
 def normalized(color: NDArray[np.uint8], size: Sequence[int], processor: Any) -> torch.Tensor:
     """A batch of one image, of this width and height, scaled as the model's processor would."""
-    pixels = np.asarray(Image.fromarray(color).resize((size[0], size[1])), dtype=np.float32) / 255
+    pixels = torch.from_numpy(np.array(Image.fromarray(color).resize((size[0], size[1]))))
+    pixels = pixels.permute(2, 0, 1).contiguous().float().div_(255)
     if processor.do_normalize:
-        pixels = (pixels - np.float32(processor.image_mean)) / np.float32(processor.image_std)
-    return torch.from_numpy(pixels).permute(2, 0, 1)[None]
+        mean, deviation = torch.tensor([processor.image_mean, processor.image_std])[..., None, None]
+        pixels.sub_(mean).div_(deviation)
+    return pixels[None]
 
 
 def size_for(color: NDArray[np.uint8], pixels: float, stride: int) -> list[int]:

@@ -35,7 +35,12 @@ from dejanav.plugins.perception.hub import fingerprint_of, loading, weights_of
 from dejanav.plugins.perception.keyframes import STANDING
 from dejanav.plugins.perception.local_features import Photo, features_of, keypoints_of
 from dejanav.plugins.perception.models import normalized
-from dejanav.plugins.perception.quantization import Precision, quantize_linear, use_8_bits
+from dejanav.plugins.perception.quantization import (
+    Precision,
+    quantize_transformer,
+    quicken_attention,
+    use_8_bits,
+)
 
 #: The width and height shown to the model.
 SIZE = (224, 168)
@@ -168,6 +173,8 @@ def _load(name: str, device: str, precision: Precision) -> tuple[str, Any, Any]:
         if not hasattr(model.config, "patch_size"):
             raise InputError(f"the model '{name}' is no vision transformer")
         space = fingerprint_of(model)
+        processor = transformers.AutoImageProcessor.from_pretrained(source, backend="pil")
         if use_8_bits(where, precision):
-            quantize_linear(model)
-        return space, model, transformers.AutoImageProcessor.from_pretrained(source, backend="pil")
+            quantize_transformer(model, lambda color: model(normalized(color, SIZE, processor)))
+            quicken_attention(model)
+        return space, model, processor

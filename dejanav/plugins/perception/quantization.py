@@ -1,13 +1,17 @@
-"""Post-training quantization to 8 bits, which halves a model's time on an x86 CPU."""
+"""Post-training quantization to 8 bits, which makes a model several times as fast on an x86 CPU."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
 import torch
+import transformers
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 from torch import nn
+
+from dejanav import Floats, Ints, kernel
 
 Precision = Literal["auto", "float32"]
 
@@ -16,7 +20,19 @@ SIDE, SHAPES, SATURATION = 320, 1500, 40
 #: That of transformers' frozen batch norms.
 EPSILON = 1e-5
 
+#: A layer with fewer outputs costs little, and is kept exact.
+MIN_OUTPUTS = 128
+#: Without VNNI, a CPU sums pairs of products in 16 bits, which activations of 8 would overflow.
+SEVEN_BITS = not torch.cpu._is_vnni_supported()
+#: The least scale, so that none is zero.
+TINY = 1e-6
+#: The name under which transformers knows `_bfloat16_attention`.
+ATTENTION = "dejanav_bfloat16"
+
 _ao: Any = torch.ao
+_onednn: Any = torch.ops.onednn
+#: The last arguments of oneDNN's product: no bias, no quantized output and no activation.
+_PLAIN_FLOATS: Any = None, 1.0, 0, torch.float32, "none", [], ""
 
 
 def use_8_bits(device: torch.device, precision: Precision) -> bool:
@@ -25,12 +41,106 @@ def use_8_bits(device: torch.device, precision: Precision) -> bool:
     return precision == "auto" and device.type == "cpu" and x86
 
 
-def quantize_linear(module: nn.Module) -> None:
-    """Dynamic quantization of a module's linear layers, in place."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        layers = {nn.Linear: _ao.quantization.per_channel_dynamic_qconfig}
-        _ao.quantization.quantize_dynamic(module, layers, inplace=True)
+def quantize_transformer(model: Any, run: Callable[[NDArray[np.uint8]], object]) -> None:
+    """Quantize in place the linear layers and patch embeddings that `run` uses on an image."""
+    peaks: dict[Any, torch.Tensor] = {}
+
+    def record(layer: Any, inputs: tuple[torch.Tensor, ...]) -> None:
+        peaks[layer] = _rows(layer, inputs[0]).flatten(0, -2).abs().amax(dim=0)
+
+    layers = {name: layer for name, layer in model.named_modules() if _is_matrix(layer)}
+    hooks = [layer.register_forward_pre_hook(record) for layer in layers.values()]
+    run(dead_leaves())
+    for hook in hooks:
+        hook.remove()
+    for name, layer in layers.items():
+        if layer in peaks:
+            model.set_submodule(name, QuantizedLinear(layer, peaks[layer]))
+
+
+def quicken_attention(model: Any) -> None:
+    """Attention in bfloat16, if the CPU has it. It is for whole images, and takes no mask."""
+    if torch.cpu._is_avx512_bf16_supported():
+        transformers.AttentionInterface.register(ATTENTION, _bfloat16_attention)
+        model.set_attn_implementation(ATTENTION)
+
+
+class QuantizedLinear(nn.Module):
+    """Weights have a scale for each output, and inputs one for each token, found as they come.
+
+    A few channels of a transformer are far larger than the rest, whose precision they would take.
+    `peaks`, each channel's largest input, moves half of that to the weights, as in SmoothQuant
+    (Xiao et al., 2023).
+    """
+
+    def __init__(self, layer: Any, peaks: torch.Tensor) -> None:
+        super().__init__()
+        weight = layer.weight.flatten(1)
+        smoothing = (_floored(peaks) / _floored(weight.abs().amax(dim=0))).sqrt()
+        weight = weight * smoothing
+        self._gains, self._steps = (1 / smoothing).numpy(), weight.abs().amax(1).clamp(TINY) / 127
+        self._packed = _onednn.qlinear_prepack((weight / self._steps[:, None]).round().char(), None)
+        self._zeros = torch.zeros(len(weight), dtype=torch.long)
+        self._bias = torch.zeros(len(weight)) if layer.bias is None else layer.bias
+        self._zero = 64 if SEVEN_BITS else 128
+        self.kernel_size = getattr(layer, "kernel_size", None)
+        #: transformers reads its dtype.
+        self.weight = torch.empty(0)
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        rows = _rows(self, inputs)
+        flat = rows.flatten(0, -2).contiguous()
+        codes, steps = torch.empty(flat.shape, dtype=torch.uint8), torch.empty(len(flat), 1)
+        _quantize_rows(flat.numpy(), self._gains, self._zero, codes.numpy(), steps.numpy())
+        weights = self._packed, self._steps, self._zeros
+        sums = _onednn.qlinear_pointwise(codes, 1.0, self._zero, *weights, *_PLAIN_FLOATS)
+        outputs = torch.addcmul(self._bias, sums, steps, out=sums).view(*rows.shape[:-1], -1)
+        return outputs.movedim(-1, 1) if self.kernel_size else outputs
+
+
+def _floored(peaks: torch.Tensor) -> torch.Tensor:
+    """A channel that one image leaves idle may be as large as any in the next."""
+    return peaks.clamp(max(float(peaks.mean()), TINY))
+
+
+def _is_matrix(layer: Any) -> bool:
+    """Whether it is a large linear layer, or a convolution that is one on separate patches."""
+    tiles = type(layer) is nn.Conv2d and layer.stride == layer.kernel_size and layer.groups == 1
+    return bool(tiles or type(layer) is nn.Linear) and len(layer.weight) >= MIN_OUTPUTS
+
+
+def _rows(layer: Any, inputs: torch.Tensor) -> torch.Tensor:
+    """A layer's inputs with each token's along the last axis."""
+    if not (size := getattr(layer, "kernel_size", None)):
+        return inputs
+    return inputs.unfold(2, size[0], size[0]).unfold(3, size[1], size[1]).movedim(1, 3).flatten(3)
+
+
+@kernel
+def _quantize_rows(rows: Floats, gains: Floats, zero: int, codes: Ints, steps: Floats) -> None:
+    # The peak is found on the floats' bits, because only that loop is vectorized.
+    for i in range(rows.shape[0]):
+        peak = np.float32(TINY).view(np.int32)
+        for j in range(rows.shape[1]):
+            peak = max(peak, np.float32(abs(rows[i, j] * gains[j])).view(np.int32))
+        steps[i, 0] = np.int32(peak).view(np.float32) / (zero - 1)
+        scale, offset = np.float32(1 / steps[i, 0]), np.float32(zero + 0.5)
+        for j in range(rows.shape[1]):
+            codes[i, j] = np.int32(rows[i, j] * gains[j] * scale + offset)
+
+
+def _bfloat16_attention(
+    _: nn.Module, *tensors: Any, scaling: float, **__: object
+) -> tuple[torch.Tensor, None]:
+    """As plain products, which take half the time of torch's fused kernel for so few tokens."""
+    query, key, value = tensors[:3]
+    # Softmax ignores what all keys share, and without it the logits are small enough to round.
+    query, key, value = (
+        part.to(torch.bfloat16, memory_format=torch.contiguous_format)
+        for part in (query * scaling, key - key.mean(dim=2, keepdim=True), value)
+    )
+    mixed = ((query @ key.mT).softmax(dim=-1) @ value).transpose(1, 2)
+    return mixed.to(torch.float32, memory_format=torch.contiguous_format), None
 
 
 class QuantizedResNet(nn.Module):
@@ -45,8 +155,7 @@ class QuantizedResNet(nn.Module):
         ).eval()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            # With 8 bits of activation, AVX2's 16-bit sums would overflow.
-            activation = tools.MinMaxObserver.with_args(reduce_range=True)
+            activation = tools.MinMaxObserver.with_args(reduce_range=SEVEN_BITS)
             self.qconfig = tools.QConfig(activation, tools.default_per_channel_weight_observer)
             tools.prepare(self, inplace=True)(sample)
             tools.convert(self, inplace=True)
