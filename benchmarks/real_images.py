@@ -17,6 +17,7 @@ from dejanav.plugins.perception.boxes import areas, overlaps
 PHOTOS, WALK = SHARED / "data/real/coco-household", SHARED / "data/real/hololens-kitchen"
 CATEGORIES = {"bed", "chair", "fridge", "microwave", "oven", "plant", "sink", "sofa", "table"}
 CATEGORIES |= {"toilet", "tv"}
+OPTION = "--set=perception.objects"
 #: Boxes count from this share of the image, and match from this intersection over union.
 LEAST_AREA, LEAST_IOU = 0.01, 0.35
 #: The walk's large furniture, model-labelled: the names that are right, and x, y from the start.
@@ -58,8 +59,9 @@ def score(found):
 def photos(out):
     command = [sys.executable, "-m", "dejanav", "detect", *sorted(PHOTOS.glob("*.jpg")), "--json"]
     for title, options in [
-        ("both models", ["--out", out / "photos"]),
-        ("DETR alone", ["--set", "perception.objects.open_vocabulary=null"]),
+        ("all models", ["--out", out / "photos"]),
+        ("without the classifier", [f"{OPTION}.classifier=null"]),
+        ("DETR alone", [f"{OPTION}.classifier=null", f"{OPTION}.open_vocabulary=null"]),
     ]:
         print(f"{title}: {score(json.loads(subprocess.check_output(command + options)))}")
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from dejanav.plugins.perception.detector import Detector
 
 #: Recall and precision on photos of homes are both near 0.8 at this score.
-THRESHOLD = 0.4
+THRESHOLD = 0.6
 
 
 @click.command()

@@ -1,4 +1,4 @@
-# Color and depth alone: DETR and OWL-ViT find the objects, and DINOv2 describes the places.
+# Color and depth alone: DETR, OWL-ViT and SigLIP find the objects, and DINOv2 describes the places.
 extends: default
 environment:
   sensors: [color, depth]
@@ -7,3 +7,5 @@ environment:
 perception:
   use: dinov2
   objects: {use: detector}
+# A box's points may begin a little before its object.
+policy: {reach_margin: 0.08}

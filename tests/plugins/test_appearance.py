@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -27,6 +28,7 @@ from dejanav import (
     Snapshot,
     Stop,
     Viewpoint,
+    Vocabulary,
     World,
     projection,
 )
@@ -35,9 +37,10 @@ from dejanav.plugins.perception.back_projection import BackProjector
 from dejanav.plugins.perception.boxes import Boxes, distinct
 from dejanav.plugins.perception.colors import color_shares
 from dejanav.plugins.perception.descriptions import looks_chance
-from dejanav.plugins.perception.ensemble import BOTH, OPEN_ONLY, chances_of, fuse
+from dejanav.plugins.perception.ensemble import BOTH, OPEN_ONLY, Ensemble, chances_of, fuse
 from dejanav.plugins.perception.keyframes import Keyframes
 from dejanav.plugins.perception.local_features import Photo, features_of, keypoints_of
+from dejanav.plugins.perception.models import OpenVocabulary
 from dejanav.plugins.policy.place_goal import PlaceSeeker
 from dejanav.sim.render.camera import Frame
 
@@ -57,6 +60,28 @@ def test_the_second_model_names_what_the_first_has_no_name_for():
     assert fused(0.02, 0.4)[1] > 0.7
 
 
+@pytest.mark.parametrize("chair", [0.0, 0.95])
+def test_a_bed_that_the_second_model_sees_plainly_is_neither_vetoed_nor_renamed(chair):
+    closed = Boxes(BOX, np.array([[chair, 0]]), np.empty((1, 0)))
+    opened = Boxes(BOX + 0.02, np.array([[0.08, 0.6]]), np.ones((1, 3)))
+    boxes = fuse(closed, opened, np.array([BOTH, BOTH]))
+    (best,) = distinct(boxes.corners, chances := chances_of(boxes.scores))
+    assert chances[best, 1] > 0.6
+
+
+@pytest.mark.parametrize(
+    ("scores", "name"),
+    [((0.3, 0.15, 0), "bed"), ((0.3, 0.01, 0), "chair"), ((0, 0.15, 0.3), "person")],
+)
+def test_the_classifier_decides_only_between_rivals_and_renames_no_person(scores, name):
+    detector, classifier, names = mock.Mock(OpenVocabulary), mock.Mock(), ["chair", "bed", "person"]
+    detector.find.return_value = Boxes(BOX, np.array([scores]), np.ones((1, 3)))
+    classifier.logits.return_value = np.array([[0.0, 9, 0]])
+    boxes = Ensemble([detector], names, Vocabulary(), classifier).find(None, 1.0)
+    (chances,) = chances_of(boxes.scores)
+    assert (names[chances.argmax()], chances.max() > 0.5) == (name, True)
+
+
 def test_many_weak_names_make_no_object():
     assert chances_of(np.full(30, -2.0)).sum() < 0.2
 
@@ -64,6 +89,7 @@ def test_many_weak_names_make_no_object():
 def test_a_part_of_a_box_is_suppressed_only_under_the_same_name():
     corners = np.vstack([BOX, [0.3, 0.3, 0.4, 0.4], [0.3, 0.5, 0.4, 0.6]])
     assert distinct(corners, np.array([[0.9, 0], [0.8, 0], [0, 0.7]])) == [0, 2]
+    assert distinct(corners, np.array([[0.8, 0], [0.9, 0], [0, 0.7]])) == [1, 2]
 
 
 def test_a_robot_that_stands_for_long_gets_ever_fewer_keyframes():
@@ -96,7 +122,7 @@ def test_a_chair_that_gives_no_depth_does_not_take_its_table():
     frame = Frame(house.scene(), camera := Camera(mount=Mount(z=1.6, pitch=0.6)), Pose(2, 2.5, 0))
     labels = frame.labels()
     depth = np.where(labels.image == labels.names.index("chair"), np.nan, frame.depth())
-    assert BackProjector(depth, camera).solid(box_around(frame, "chair"), loose=True) is None
+    assert BackProjector(depth, camera).solid(box_around(frame, "chair")) is None
 
 
 @pytest.mark.parametrize(

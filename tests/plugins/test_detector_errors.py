@@ -229,10 +229,18 @@ def test_snapshots_are_stored_found_again_and_do_not_pile_up(tmp_path):
 def test_a_chair_is_told_from_the_table_before_it():
     house = flat(piece("table", 4, 2.5), piece("chair", 4.6, 2.5, math.pi))
     seen = simulator(house, (2.4, 2.5, 0)).observe()
-    projector, chair = BackProjector(seen.depth, Camera()), seen.labels.names.index("chair")
-    plain, loose = (projector.solid(box_of(seen, "chair"), loose) for loose in (False, True))
-    assert (seen.labels.image[plain.mask] != chair).any()
-    assert (seen.labels.image[loose.mask] == chair).all()
+    solid = BackProjector(seen.depth, Camera()).solid(box_of(seen, "chair"))
+    assert (seen.labels.image[solid.mask] == seen.labels.names.index("chair")).all()
+
+
+@pytest.mark.parametrize(("chance", "same"), [(0.5, True), (0.95, False)])
+def test_a_sure_chair_is_no_part_of_the_table_that_it_looks_like(chance, same):
+    def thing(name, chance, length):
+        points = np.mgrid[0:length:0.05, 0:0.5:0.05, 0:0.8:0.35, 0:1].reshape(4, -1).T
+        known = {"evidence": {name: chance}, "embedding": Embedding.of("test", (1, 0))}
+        return dejanav.Instance(id=1, belief=0.8, points=points, last_seen=0, **known)
+
+    assert thing("table", 0.95, 1.4).is_same(thing("chair", chance, 0.4), 0.15) == same
 
 
 def test_a_lamp_that_hangs_before_a_fridge_is_left_out():

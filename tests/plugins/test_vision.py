@@ -100,6 +100,17 @@ def test_a_name_that_was_never_asked_for_is_matched_to_stored_embeddings(visit):
         }
 
 
+def test_the_classifier_names_the_crop_of_each_box(visit):
+    from dejanav.plugins.perception.classifier import load_classifier
+
+    classifier = load_classifier("google/siglip2-base-patch16-224", "auto", "auto")
+    color, names = view(visit[0], (2.6, 2.1, 0))[0].color, ["plant", "toilet", "bed"]
+    boxes = np.array([[0.1, 0.3, 0.4, 0.9], [0.6, 0.45, 0.9, 0.9]])
+    assert classifier.logits(color, boxes, names).argmax(axis=1).tolist() == [0, 1]
+    with pytest.raises(InputError, match="is a detr, and no SigLIP"):
+        load_classifier("facebook/detr-resnet-50", "auto", "auto")
+
+
 def test_a_fixed_class_detector_from_a_folder(visit, tmp_path):
     from huggingface_hub import snapshot_download
 

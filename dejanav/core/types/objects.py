@@ -25,6 +25,8 @@ FAIR_SHARE, SURE_SHARE = 0.1, 0.75
 #: greater share must pass the first. Under two names the lesser must pass the second, which a chair
 #: at a table does not; or, if they look alike, both must pass those of a part in its whole.
 SAME_NAME_OVERLAP, OTHER_NAME_OVERLAP, PART_OVERLAP = 0.4, 0.55, (0.25, 0.7)
+#: With this much evidence, that of one confident view, a name is not that of a misread part.
+SURE_EVIDENCE = 0.85
 #: Meters added to a height, so that a flat thing has one.
 THICKNESS = 0.05
 #: From this belief on, just under `MAX_BELIEF`, an object with only one name is no other.
@@ -135,6 +137,9 @@ class Instance(Record):
         less, more = sorted([self._share_in(other, gap), other._share_in(self, gap)])
         if named_alike:
             return more > SAME_NAME_OVERLAP
+        evidence = min(max(item.evidence.values()) for item in (self, other))
+        if self._sure_of_name and other._sure_of_name and evidence >= SURE_EVIDENCE:
+            return less > OTHER_NAME_OVERLAP  # A chair under its table is no part of it.
         alike = bool(self.shares.keys() & other.shares.keys()) or bool(
             self.embedding and self.embedding.cosine(other.embedding) >= SAME_LOOK
         )

@@ -7,8 +7,8 @@ import numpy as np
 from dejanav import Floats
 
 #: Boxes of one category show one object from this intersection over union, or if this share of the
-#: less likely one lies in the other. Boxes of two categories do from the third, their IoU.
-SAME_IOU, PART, SAME_OUTLINE = 0.5, 0.9, 0.7
+#: smaller one lies in the other. Boxes of two categories do from the third, their IoU.
+SAME_IOU, PART, SAME_OUTLINE = 0.5, 0.8, 0.7
 
 
 class Boxes(NamedTuple):
@@ -38,7 +38,8 @@ def areas(corners: Floats) -> Floats:
 def distinct(corners: Floats, chances: Floats) -> list[int]:
     """Non-maximum suppression: the likeliest box of each object, the likeliest first."""
     (iou, inside), names = overlaps(corners, corners), chances.argmax(axis=1)
-    same = (names[:, None] == names) & ((iou > SAME_IOU) | (inside > PART)) | (iou > SAME_OUTLINE)
+    nested = np.maximum(inside, inside.T) > PART
+    same = (names[:, None] == names) & ((iou > SAME_IOU) | nested) | (iou > SAME_OUTLINE)
     kept: list[int] = []
     for k in np.argsort(-chances.max(axis=1), kind="stable").tolist():
         if not same[k, kept].any():

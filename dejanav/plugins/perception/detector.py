@@ -27,6 +27,7 @@ from dejanav import (
 )
 from dejanav.plugins.perception.back_projection import BackProjector, Solid
 from dejanav.plugins.perception.boxes import Boxes, areas, distinct, overlaps
+from dejanav.plugins.perception.classifier import load_classifier
 from dejanav.plugins.perception.colors import color_shares
 from dejanav.plugins.perception.descriptions import looks_chance, name_chance
 from dejanav.plugins.perception.ensemble import Ensemble, chances_of
@@ -67,6 +68,11 @@ class Detector(Perception):
             min_length=1,
             description="The model for any name, and for embeddings; null for none",
         )
+        classifier: str | None = Field(
+            "google/siglip2-base-patch16-224",
+            min_length=1,
+            description="The model that names each doubtful box by its crop; null for none",
+        )
         language: str | None = Field(
             "sentence-transformers/all-MiniLM-L6-v2",
             min_length=1,
@@ -79,7 +85,7 @@ class Detector(Perception):
         precision: Precision = Field("auto", description="auto is 8 bits on an x86 CPU")
         detail: float = Field(1.0, ge=0.8, le=3, description="Scales the image shown to a model")
         novelty: float = Field(
-            0.25, ge=0, le=1, description="The share of new scene that makes a keyframe; 0 for all"
+            0.2, ge=0, le=1, description="The share of new scene that makes a keyframe; 0 for all"
         )
         calibrated: bool = Field(True, description="Weigh each category by the measured size")
 
@@ -102,7 +108,9 @@ class Detector(Perception):
         names = filter(None, (options.model, options.open_vocabulary))
         models = [load_detector(name, options.device, options.precision) for name in names]
         wanted = map(vocabulary, [*KINDS, *options.categories, *further])
-        self._models = Ensemble(models, list(wanted), vocabulary)
+        name = options.classifier
+        classifier = load_classifier(name, options.device, options.precision) if name else None
+        self._models = Ensemble(models, list(wanted), vocabulary, classifier)
 
     def reset(self, context: Context) -> None:
         super().reset(context)
@@ -178,7 +186,7 @@ class Detector(Perception):
         names, chances = self._models.categories, chances_of(boxes.scores)
         kinds, solids = list(map(kind_of, names)), dict[int, Solid]()
         for k in np.flatnonzero(chances.sum(axis=1) >= THRESHOLD).tolist():
-            if solid := projector.solid(boxes.corners[k], kinds[chances[k].argmax()].loose):
+            if solid := projector.solid(boxes.corners[k]):
                 penalties = self.options.calibrated * size_penalties(names, solid.surface)
                 chances[k] = chances_of(boxes.scores[k] - penalties)
                 solids[k] = solid.trimmed(kinds[chances[k].argmax()])

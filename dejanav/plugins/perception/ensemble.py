@@ -9,10 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, logit, softmax
+from scipy.special import expit, log_softmax, logit, softmax
 
 from dejanav import Floats, Vocabulary
-from dejanav.plugins.perception.boxes import SAME_IOU, Boxes, overlaps
+from dejanav.plugins.perception.boxes import Boxes, areas, distinct, overlaps
+from dejanav.plugins.perception.classifier import Classifier
+from dejanav.plugins.perception.error_model import THRESHOLD
 from dejanav.plugins.perception.models import ClosedSet, OpenVocabulary
 
 
@@ -24,15 +26,30 @@ class Weights(NamedTuple):
     offset: float
 
 
-#: For a category that both models know, as `benchmarks/real_images.py` checks on photos; and for
-#: one that only one knows, whose even odds are then at its usual threshold of 0.8 or 0.16.
-BOTH, CLOSED_ONLY, OPEN_ONLY = Weights(0.7, 0.9, 1.7), Weights(1, 0, -1.4), Weights(0, 1.5, 2.5)
+#: For a category that both models know, and for one that only one knows. They were fitted to photos
+#: and generated houses together; `benchmarks/real_images.py` and `calibrate.py` check each.
+BOTH, CLOSED_ONLY, OPEN_ONLY = Weights(0.6, 0.8, 2.7), Weights(1, 0, -1.4), Weights(0, 1.2, 2.4)
+#: The log-odds lost for each logit by which the open-vocabulary model prefers another category.
+#: The closed set is sure that a painting is a television, since it has no better name for it.
+RIVALRY = 0.85
+#: Logits added to the open-vocabulary model's scores for what it underrates. In generated houses
+#: they raise the recall of goals from 0.59 to 0.62 at the same precision, and photos lose nothing.
+UNDERRATED = {"bed": 0.5, "fridge": 0.7, "sink": 0.5, "sofa": 0.5}
 #: Each model's scores are held to a range, so that neither can veto the other or overrule it.
 CLOSED_RANGE, OPEN_RANGE = (0.05, 0.99), (0.005, 0.9)
 #: From this score a model's box is proposed.
 CLOSED_PROPOSAL, OPEN_PROPOSAL = 0.1, 0.05
-#: The open-vocabulary model's boxes are rough, so they speak for another from this overlap (IoU).
-ROUGH_IOU = 0.4
+#: A model's box begins to speak for another at the first overlap (IoU), and does in full from the
+#: second. The open-vocabulary model's boxes are rough, so that less is asked of them.
+CLOSED_IOU, OPEN_IOU = (0.3, 1.0), (0.2, 0.5)
+#: A box goes to the classifier from this share of the image, unless it has this chance already.
+MIN_AREA, SURE = 0.02, 0.97
+#: It chooses among the categories with this share of the likeliest's chance, and takes at most the
+#: second from any one's log-odds: in a cluttered room, it is apt to name a neighbor in the crop.
+RIVAL, MAX_LOSS = 0.02, 3.0
+#: The share by which the detectors' log-odds of an object then shrink, and what they gain. These
+#: four were chosen on photos and generated houses together.
+SHRINKAGE, GAIN = 0.2, 0.3
 
 
 class Ensemble:
@@ -43,7 +60,9 @@ class Ensemble:
         models: Sequence[OpenVocabulary | ClosedSet],
         wanted: Sequence[str],
         vocabulary: Vocabulary,
+        classifier: Classifier | None = None,
     ) -> None:
+        self._classifier = classifier
         self._closed = next((model for model in models if isinstance(model, ClosedSet)), None)
         self.open = next((model for model in models if isinstance(model, OpenVocabulary)), None)
         self._columns = self._closed.columns(vocabulary) if self._closed else {}
@@ -59,22 +78,41 @@ class Ensemble:
             closed = closed._replace(scores=closed.scores[:, columns] * known)
         if self.open:
             opened = self.open.find(color, self.categories, detail)
+            bias = [UNDERRATED.get(name, 0.0) for name in self.categories]
+            opened = opened._replace(scores=expit(logit(opened.scores) + bias))
         weights = np.where(known[:, None], BOTH if self.open else CLOSED_ONLY, OPEN_ONLY)
-        return fuse(closed, opened, weights)
+        boxes = fuse(closed, opened, weights)
+        return self._classified(color, boxes, self._classifier) if self._classifier else boxes
+
+    def _classified(self, color: NDArray[np.uint8], boxes: Boxes, classifier: Classifier) -> Boxes:
+        """One box for each object, with the classifier's word on those that are in doubt.
+
+        A person stays one, whatever they sit on.
+        """
+        rows = distinct(boxes.corners, chances_of(boxes.scores))
+        corners, scores, vectors = (part[rows] for part in boxes)
+        chances = chances_of(scores)
+        best = chances.max(axis=1, keepdims=True)
+        rivals = chances >= RIVAL * best
+        doubtful = (chances.sum(axis=1) >= THRESHOLD) & (best[:, 0] < SURE) & (rivals.sum(1) > 1)
+        doubtful &= np.array(self.categories)[chances.argmax(axis=1)] != "person"
+        if (doubtful := doubtful & (areas(corners) >= MIN_AREA)).any():
+            logits = classifier.logits(color, corners[doubtful], self.categories)
+            logs = log_softmax(np.where(rivals[doubtful], logits, -np.inf), axis=1)
+            shrinkage = SHRINKAGE * scores[doubtful].max(axis=1, keepdims=True)
+            scores[doubtful] += logs.clip(min=-MAX_LOSS) + GAIN - shrinkage
+        return Boxes(corners, scores, vectors)
 
 
 def fuse(closed: Boxes, opened: Boxes, weights: Floats) -> Boxes:
     """`weights` has the `Weights` of each category."""
-    first, second = _proposals(closed, CLOSED_PROPOSAL), _proposals(opened, OPEN_PROPOSAL)
-    first_at_second = _opinion(closed, second, SAME_IOU)
-    second_at_first = _opinion(opened, first, ROUGH_IOU)
-    firsts = np.vstack([first.scores, first_at_second.scores]).clip(*CLOSED_RANGE)
-    seconds = np.vstack([second_at_first.scores, second.scores]).clip(*OPEN_RANGE)
-    return Boxes(
-        np.vstack([first.corners, second.corners]),
-        weights[:, 0] * logit(firsts) + weights[:, 1] * logit(seconds) + weights[:, 2],
-        np.vstack([second_at_first.vectors, second.vectors]),
-    )
+    corners = np.vstack([_proposals(closed, CLOSED_PROPOSAL), _proposals(opened, OPEN_PROPOSAL)])
+    first = logit(_opinion(closed, corners, CLOSED_IOU).scores.clip(*CLOSED_RANGE))
+    _, scores, vectors = _opinion(opened, corners, OPEN_IOU)
+    second = logit(scores.clip(*OPEN_RANGE))
+    behind = second.max(axis=1, keepdims=True) - second
+    log_odds = weights[:, 0] * first + weights[:, 1] * second + weights[:, 2] - RIVALRY * behind
+    return Boxes(corners, log_odds, vectors)
 
 
 def chances_of(log_odds: Floats) -> Floats:
@@ -85,16 +123,16 @@ def chances_of(log_odds: Floats) -> Floats:
     return np.asarray(expit(log_odds.max(axis=-1, keepdims=True)) * softmax(log_odds, axis=-1))
 
 
-def _proposals(model: Boxes, least: float) -> Boxes:
-    return Boxes(*(part[model.scores.max(axis=1) >= least] for part in model))
+def _proposals(model: Boxes, least: float) -> Floats:
+    return np.asarray(model.corners[model.scores.max(axis=1) >= least])
 
 
-def _opinion(model: Boxes, others: Boxes, least_iou: float) -> Boxes:
-    """The best scores of a model's boxes over each other box, and the vector that agrees best."""
-    scores = np.zeros(others.scores.shape)
-    vectors = np.zeros((len(scores), model.vectors.shape[1]))
-    for k, near in enumerate(overlaps(others.corners, model.corners)[0] > least_iou):
-        if near.any():
-            scores[k] = model.scores[near].max(axis=0)
-            vectors[k] = model.vectors[near][(model.scores[near] @ others.scores[k]).argmax()]
-    return Boxes(others.corners, scores, vectors)
+def _opinion(model: Boxes, corners: Floats, ious: tuple[float, float]) -> Boxes:
+    """A model's best scores over each box, weighted by overlap; and its best box's vector."""
+    scores = np.zeros((len(corners), model.scores.shape[1]))
+    vectors = np.zeros((len(corners), model.vectors.shape[1]))
+    for k, weights in enumerate(np.interp(overlaps(corners, model.corners)[0], ious, (0, 1))):
+        if (near := weights > 0).any():
+            votes = weights[near, None] * model.scores[near]
+            scores[k], vectors[k] = votes.max(axis=0), model.vectors[near][votes.max(1).argmax()]
+    return Boxes(corners, scores, vectors)

@@ -11,7 +11,7 @@ from dejanav.plugins.perception.household import kind_of
 
 #: Log-odds lost for each e-fold by which a thing is too high, too low, too long and too short, and
 #: for being flat on a wall; chosen on generated houses. No misfit counts for more than `WORST`.
-PENALTIES, WORST = np.array([8.4, 8.4, 6.18, 0.26, 2.0]), 1.5
+PENALTIES, WORST = np.array([8.4, 8.4, 6.18, 2.0, 4.0]), 1.5
 #: No measured size is taken to be below this many meters.
 LEAST = 0.01
 #: The factor on an object's evidence for a category that its outline does not suit.
