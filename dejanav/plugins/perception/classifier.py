@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 
 from dejanav import Floats, InputError
 from dejanav.learning.networks.devices import device_of
-from dejanav.plugins.perception.household import kind_of
 from dejanav.plugins.perception.hub import loading, weights_of
-from dejanav.plugins.perception.models import CACHED_TEXTS, normalized
+from dejanav.plugins.perception.models import CACHED_TEXTS, normalized, text_vector
 from dejanav.plugins.perception.quantization import (
     Precision,
     quantize_transformer,
@@ -52,18 +51,8 @@ class Classifier:
         outputs = self._model.vision_model(pixels.to(self._device), interpolate_pos_encoding=True)
         return torch.nn.functional.normalize(outputs.pooler_output).cpu().numpy()
 
-    @torch.inference_mode()
     def _encode(self, category: str) -> Floats:
-        prompts = [
-            f"this is a photo of a {words}." for words in kind_of(category).prompts.split("|")
-        ]
-        length = self._model.config.text_config.max_position_embeddings
-        tokens = self._tokenizer(
-            prompts, padding="max_length", truncation=True, max_length=length, return_tensors="pt"
-        )
-        pooled = self._model.text_model(tokens.input_ids.to(self._device)).pooler_output
-        each = torch.nn.functional.normalize(pooled)
-        return torch.nn.functional.normalize(each.mean(0), dim=0).cpu().numpy()
+        return text_vector(category, "this is a photo of a {}.", self._tokenizer, self._model)
 
 
 def _crop(color: NDArray[np.uint8], box: Floats) -> NDArray[np.uint8]:

@@ -83,16 +83,8 @@ class OpenVocabulary:
         scores = logits[0].sigmoid().cpu().numpy()
         return Boxes(_corners(middles, sides), scores, vectors[0].cpu().numpy())
 
-    @torch.inference_mode()
     def _text(self, category: str) -> Floats:
-        prompts = [f"a photo of a {words}" for words in kind_of(category).prompts.split("|")]
-        length = self._model.config.text_config.max_position_embeddings
-        tokens = self._tokenizer(
-            prompts, padding="max_length", truncation=True, max_length=length, return_tensors="pt"
-        )
-        pooled = self._towers.text_model(**tokens.to(self._device)).pooler_output
-        each = torch.nn.functional.normalize(self._towers.text_projection(pooled))
-        return torch.nn.functional.normalize(each.mean(0), dim=0).cpu().numpy()
+        return text_vector(category, "a photo of a {}", self._tokenizer, self._towers)
 
 
 class ClosedSet:
@@ -172,6 +164,19 @@ def _without_timm(source: str) -> dict[str, Any]:
     for stage, (old, new) in itertools.product(range(4), parts.items()):
         names[rf"layer{stage + 1}\.(\d+)\.{old}\."] = rf"encoder.stages.{stage}.layers.\1.{new}."
     return {"config": config, "key_mapping": names}
+
+
+@torch.inference_mode()
+def text_vector(category: str, template: str, tokenizer: Any, model: Any) -> Floats:
+    """The mean embedding of a category's prompts, by an image-text model."""
+    prompts = [template.format(words) for words in kind_of(category).prompts.split("|")]
+    length = model.config.text_config.max_position_embeddings
+    tokens = tokenizer(
+        prompts, padding="max_length", truncation=True, max_length=length, return_tensors="pt"
+    )
+    each = model.get_text_features(**tokens.to(model.device)).pooler_output
+    mean = torch.nn.functional.normalize(each).mean(0)
+    return torch.nn.functional.normalize(mean, dim=0).cpu().numpy()
 
 
 def normalized(color: NDArray[np.uint8], size: Sequence[int], processor: Any) -> torch.Tensor:
