@@ -85,7 +85,7 @@ class Detector(Perception):
         precision: Precision = Field("auto", description="auto is 8 bits on an x86 CPU")
         detail: float = Field(1.0, ge=0.8, le=3, description="Scales the image shown to a model")
         novelty: float = Field(
-            0.2, ge=0, le=1, description="The share of new scene that makes a keyframe; 0 for all"
+            0.14, ge=0, le=1, description="The share of new scene that makes a keyframe; 0 for all"
         )
         calibrated: bool = Field(True, description="Weigh each category by the measured size")
 

@@ -8,7 +8,7 @@ from scipy.spatial import cKDTree
 from dejanav import Camera, Floats, Mask, Observation, Pose, projection
 
 #: The weighted share of a frame's pixels that must be new for it to be a keyframe.
-NOVELTY = 0.07
+NOVELTY = 0.04
 #: What was seen counts as known for this many keyframes, so that odometry's drift does no harm.
 HISTORY = 30
 #: A frame is sampled at this many rows and columns, between these heights in meters. The
