@@ -23,9 +23,9 @@ def errors(found, exact):
     return (found - exact).norm(dim=-1) / exact.norm(dim=-1)
 
 
-@pytest.mark.parametrize("seven_bits", sorted({quantization.SEVEN_BITS, True}))
-def test_a_large_channel_or_token_takes_no_precision_from_the_others(monkeypatch, seven_bits):
-    monkeypatch.setattr(quantization, "SEVEN_BITS", seven_bits)
+@pytest.mark.parametrize("max_weight", sorted({quantization.MAX_WEIGHT, 63}))
+def test_a_large_channel_or_token_takes_no_precision_from_the_others(monkeypatch, max_weight):
+    monkeypatch.setattr(quantization, "MAX_WEIGHT", max_weight)
     layer, (sample, inputs) = nn.Linear(256, 128, bias=False), torch.randn(2, 20, 256)
     sample[:, 0] *= 100
     inputs[:, 0] *= 100
@@ -33,7 +33,7 @@ def test_a_large_channel_or_token_takes_no_precision_from_the_others(monkeypatch
     inputs[0] *= 1000
     sample[:, 1] = 0  # A channel that the calibration leaves idle.
     quantized = QuantizedLinear(layer, sample.abs().amax(dim=0))
-    assert errors(quantized(inputs), layer(inputs)).max() < 0.1 * 2**seven_bits
+    assert errors(quantized(inputs), layer(inputs)).max() < 0.1
     assert not quantized(torch.zeros(1, 256)).any()
 
 

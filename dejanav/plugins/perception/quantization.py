@@ -22,8 +22,11 @@ EPSILON = 1e-5
 
 #: A layer with fewer outputs costs little, and is kept exact.
 MIN_OUTPUTS = 128
-#: Without VNNI, a CPU sums pairs of products in 16 bits, which activations of 8 would overflow.
-SEVEN_BITS = not torch.cpu._is_vnni_supported()
+#: The greatest code of a weight. Without VNNI, a CPU sums pairs of products in 16 bits, which 8 bits
+#: by 8 would overflow. The weights give up the bit, since outliers leave the activations few enough.
+MAX_WEIGHT = 127 if torch.cpu._is_vnni_supported() else 63
+#: The code of an activation of zero.
+ZERO = 128
 #: The least scale, so that none is zero.
 TINY = 1e-6
 #: The name under which transformers knows `_bfloat16_attention`.
@@ -78,11 +81,11 @@ class QuantizedLinear(nn.Module):
         weight = layer.weight.flatten(1)
         smoothing = (_floored(peaks) / _floored(weight.abs().amax(dim=0))).sqrt()
         weight = weight * smoothing
-        self._gains, self._steps = (1 / smoothing).numpy(), weight.abs().amax(1).clamp(TINY) / 127
+        self._gains = (1 / smoothing).numpy()
+        self._steps = weight.abs().amax(1).clamp(TINY) / MAX_WEIGHT
         self._packed = _onednn.qlinear_prepack((weight / self._steps[:, None]).round().char(), None)
         self._zeros = torch.zeros(len(weight), dtype=torch.long)
         self._bias = torch.zeros(len(weight)) if layer.bias is None else layer.bias
-        self._zero = 64 if SEVEN_BITS else 128
         self.kernel_size = getattr(layer, "kernel_size", None)
         #: transformers reads its dtype.
         self.weight = torch.empty(0)
@@ -91,9 +94,9 @@ class QuantizedLinear(nn.Module):
         rows = _rows(self, inputs)
         flat = rows.flatten(0, -2).contiguous()
         codes, steps = torch.empty(flat.shape, dtype=torch.uint8), torch.empty(len(flat), 1)
-        _quantize_rows(flat.numpy(), self._gains, self._zero, codes.numpy(), steps.numpy())
+        _quantize_rows(flat.numpy(), self._gains, codes.numpy(), steps.numpy())
         weights = self._packed, self._steps, self._zeros
-        sums = _onednn.qlinear_pointwise(codes, 1.0, self._zero, *weights, *_PLAIN_FLOATS)
+        sums = _onednn.qlinear_pointwise(codes, 1.0, ZERO, *weights, *_PLAIN_FLOATS)
         outputs = torch.addcmul(self._bias, sums, steps, out=sums).view(*rows.shape[:-1], -1)
         return outputs.movedim(-1, 1) if self.kernel_size else outputs
 
@@ -117,14 +120,14 @@ def _rows(layer: Any, inputs: torch.Tensor) -> torch.Tensor:
 
 
 @kernel
-def _quantize_rows(rows: Floats, gains: Floats, zero: int, codes: Ints, steps: Floats) -> None:
+def _quantize_rows(rows: Floats, gains: Floats, codes: Ints, steps: Floats) -> None:
     # The peak is found on the floats' bits, because only that loop is vectorized.
     for i in range(rows.shape[0]):
         peak = np.float32(TINY).view(np.int32)
         for j in range(rows.shape[1]):
             peak = max(peak, np.float32(abs(rows[i, j] * gains[j])).view(np.int32))
-        steps[i, 0] = np.int32(peak).view(np.float32) / (zero - 1)
-        scale, offset = np.float32(1 / steps[i, 0]), np.float32(zero + 0.5)
+        steps[i, 0] = np.int32(peak).view(np.float32) / (ZERO - 1)
+        scale, offset = np.float32(1 / steps[i, 0]), np.float32(ZERO + 0.5)
         for j in range(rows.shape[1]):
             codes[i, j] = np.int32(rows[i, j] * gains[j] * scale + offset)
 
@@ -155,8 +158,10 @@ class QuantizedResNet(nn.Module):
         ).eval()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            activation = tools.MinMaxObserver.with_args(reduce_range=SEVEN_BITS)
-            self.qconfig = tools.QConfig(activation, tools.default_per_channel_weight_observer)
+            weight = tools.default_per_channel_weight_observer.with_args(
+                quant_min=-MAX_WEIGHT, quant_max=MAX_WEIGHT
+            )
+            self.qconfig = tools.QConfig(tools.MinMaxObserver, weight)
             tools.prepare(self, inplace=True)(sample)
             tools.convert(self, inplace=True)
 
