@@ -26,17 +26,17 @@ class Weights(NamedTuple):
     offset: float
 
 
-#: For a category that both models know, and for one that only one knows. They were fitted to photos
-#: and generated houses together; `benchmarks/real_images.py` and `calibrate.py` check each.
-BOTH, CLOSED_ONLY, OPEN_ONLY = Weights(0.6, 0.8, 2.7), Weights(1, 0, -1.4), Weights(0, 1.2, 2.4)
+#: For a category that both models know, and for one that only one knows. The first, and the limits
+#: below, minimize the Brier score on renders and on photos, mirrored too, in 8 and in 32 bits.
+BOTH, CLOSED_ONLY, OPEN_ONLY = Weights(0.6, 0.65, 1.8), Weights(1, 0, -1.4), Weights(0, 1.2, 2.4)
 #: The log-odds lost for each logit by which the open-vocabulary model prefers another category.
 #: The closed set is sure that a painting is a television, since it has no better name for it.
-RIVALRY = 0.85
+RIVALRY = 1.3
 #: Logits added to the open-vocabulary model's scores for what it underrates. In generated houses
 #: they raise the recall of goals from 0.59 to 0.62 at the same precision, and photos lose nothing.
 UNDERRATED = {"bed": 0.5, "fridge": 0.7, "sink": 0.5, "sofa": 0.5}
 #: Each model's scores are held to a range, so that neither can veto the other or overrule it.
-CLOSED_RANGE, OPEN_RANGE = (0.05, 0.99), (0.005, 0.9)
+CLOSED_RANGE, OPEN_RANGE = (0.1, 0.999), (0.005, 0.9)
 #: From this score a model's box is proposed.
 CLOSED_PROPOSAL, OPEN_PROPOSAL = 0.1, 0.05
 #: A model's box begins to speak for another at the first overlap (IoU), and does in full from the
@@ -46,10 +46,7 @@ CLOSED_IOU, OPEN_IOU = (0.3, 1.0), (0.2, 0.5)
 MIN_AREA, SURE = 0.02, 0.97
 #: It chooses among the categories with this share of the likeliest's chance, and takes at most the
 #: second from any one's log-odds: in a cluttered room, it is apt to name a neighbor in the crop.
-RIVAL, MAX_LOSS = 0.02, 3.0
-#: The share by which the detectors' log-odds of an object then shrink, and what they gain. These
-#: four were chosen on photos and generated houses together.
-SHRINKAGE, GAIN = 0.2, 0.3
+RIVAL, MAX_LOSS = 0.02, 4.0
 
 
 class Ensemble:
@@ -99,8 +96,7 @@ class Ensemble:
         if (doubtful := doubtful & (areas(corners) >= MIN_AREA)).any():
             logits = classifier.logits(color, corners[doubtful], self.categories)
             logs = log_softmax(np.where(rivals[doubtful], logits, -np.inf), axis=1)
-            shrinkage = SHRINKAGE * scores[doubtful].max(axis=1, keepdims=True)
-            scores[doubtful] += logs.clip(min=-MAX_LOSS) + GAIN - shrinkage
+            scores[doubtful] += logs.clip(min=-MAX_LOSS)
         return Boxes(corners, scores, vectors)
 
 
