@@ -43,3 +43,8 @@ def test_only_the_next_leg_is_planned_on_the_grid():
 @pytest.mark.parametrize("router", [along((2, 25), (30, 25)), lambda start, goal: None])
 def test_a_route_that_is_closed_or_missing_leaves_it_to_the_grid(router):
     assert plan_with(router, Pose(2, 18)).path[-1] == pytest.approx((2, 38), abs=0.3)
+
+
+def test_a_short_way_is_found_without_reading_the_scene_graph():
+    plan = plan_with(lambda start, goal: pytest.fail("the router was asked"), Pose(14, 24))
+    assert plan.path[-1] == pytest.approx((2, 38), abs=0.3)

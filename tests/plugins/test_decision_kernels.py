@@ -64,8 +64,8 @@ def test_planning_in_a_part_of_the_map_finds_the_way_of_the_whole(door, monkeypa
     now = Situation(
         observation=Observation(time=0, odometry=pose), pose=pose, world=World(grid=grid)
     )
-    arguments = now, target, Body(), global_plan.Exceptions(), "fmm"
-    assert len(global_plan._areas(grid, pose, target, 0.5)) == 2
+    arguments = now, target, Body(), "fmm", global_plan.Exceptions()
+    assert len(global_plan._areas(grid, pose, target, 0.5, np.inf)) == 2
     short, areas = global_plan.GlobalPlan(*arguments).path, global_plan._areas
     monkeypatch.setattr(global_plan, "_areas", lambda *given: areas(*given)[-1:])
     assert len(short) == pytest.approx(len(global_plan.GlobalPlan(*arguments).path), abs=1)

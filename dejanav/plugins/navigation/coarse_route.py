@@ -15,11 +15,16 @@ LEG, MIN_ROUTE = 16.0, 24.0
 GOAL_SPACING = 4.0
 
 
+def is_hierarchical(world: World) -> bool:
+    """Whether the map has a scene graph, and is so large that it pays to plan on that."""
+    grid = world.grid
+    return world.router is not None and grid.evidence.size * grid.resolution**2 >= MIN_AREA
+
+
 def next_leg(world: World, pose: Pose, target: Target) -> Floats | None:
     """The first points of the route; None if there is none, or if the target is near."""
-    grid, start = world.grid, np.array(pose[:2])
-    if world.router is None or grid.evidence.size * grid.resolution**2 < MIN_AREA:
-        return None
+    assert world.router is not None
+    start = np.array(pose[:2])
     squares = np.floor(target.points / GOAL_SPACING) @ (2**20, 1)
     _, firsts = np.unique(squares, return_index=True)
     shortest, leg = math.inf, None

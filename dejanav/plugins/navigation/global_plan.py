@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 from dejanav import (
     Body,
     Box,
+    Failure,
     Floats,
     Grid,
     Ints,
@@ -91,7 +92,8 @@ class Exceptions:
 class GlobalPlan:
     """The path and the cost to go, made on one map.
 
-    Given `leg`, the first points of a coarse route, it covers only the way to their end.
+    Given `leg`, the first points of a coarse route, it covers only the way to their end. Given
+    `limit`, it looks only for a way that costs no more, and so only at the map nearby.
     """
 
     def __init__(
@@ -99,9 +101,10 @@ class GlobalPlan:
         situation: Situation,
         target: Target,
         body: Body,
-        exceptions: Exceptions,
         planner: Planner,
+        exceptions: Exceptions,
         leg: Floats | None = None,
+        limit: float = math.inf,
     ) -> None:
         self.target, self.exceptions, self._radius = target, exceptions, body.planning_radius
         grid, pose = situation.world.grid, situation.pose
@@ -109,7 +112,7 @@ class GlobalPlan:
         self._made = self._held = situation.observation.time
         aim, self._partial, overrun = target, leg is not None, OVERRUN * (planner == "fmm")
         if leg is None:
-            areas = _areas(grid, pose, target, body.radius + BORDER)
+            areas = _areas(grid, pose, target, body.radius + BORDER, limit)
         else:
             aim = target.model_copy(update={"points": leg[-1:], "tolerance": LEG_TOLERANCE})
             low, high = leg.min(axis=0) - CORRIDOR, leg.max(axis=0) + CORRIDOR
@@ -126,6 +129,8 @@ class GlobalPlan:
             else:
                 if found.cost <= most:
                     break
+        else:
+            raise NavigationError(Failure.UNREACHABLE)
         grid = opened
         self._grid, self._total = grid, found.remaining
         searched = int(np.count_nonzero(found.remaining < np.inf))
@@ -222,15 +227,20 @@ def distant(points: Floats, pose: Pose) -> Mask:
     return np.asarray(np.hypot(*(points - pose[:2]).T) > LOCAL_RANGE)
 
 
-def _areas(grid: Grid, pose: Pose, target: Target, margin: float) -> list[tuple[Box, float]]:
+def _areas(
+    grid: Grid, pose: Pose, target: Target, margin: float, limit: float
+) -> list[tuple[Box, float]]:
     """The boxes to plan in, and up to what cost each is sure to hold the best way.
 
     The last has open space all around, so a way may also lead round the outside of what is mapped.
     """
-    xs, ys = np.vstack([target.points, pose[:2], np.reshape(grid.seen, (2, 2))]).T
-    left, right = xs.min() - margin, xs.max() + margin
-    bottom, top = ys.min() - margin, ys.max() + margin
-    whole = [((left, bottom, right, top), math.inf)]
+    if limit < math.inf:
+        left, bottom, right, top = pose.square(limit + margin)
+    else:
+        xs, ys = np.vstack([target.points, pose[:2], np.reshape(grid.seen, (2, 2))]).T
+        left, right = xs.min() - margin, xs.max() + margin
+        bottom, top = ys.min() - margin, ys.max() + margin
+    whole = [((left, bottom, right, top), limit)]
     reach = 2 * target.distance(pose) + NEARBY
     near = np.clip(pose.square(reach), (left, bottom) * 2, (right, top) * 2).tolist()
     if (near[2] - near[0]) * (near[3] - near[1]) > NEARBY_SHARE * (right - left) * (top - bottom):

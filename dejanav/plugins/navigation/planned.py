@@ -1,5 +1,6 @@
 """Navigation by a planner and a controller that suits the robot's drive."""
 
+import math
 from collections.abc import Iterator, Set
 from contextlib import suppress
 from typing import Protocol
@@ -25,7 +26,7 @@ from dejanav import (
     TextLayer,
 )
 from dejanav.plugins.navigation.blockage import Blockages
-from dejanav.plugins.navigation.coarse_route import next_leg
+from dejanav.plugins.navigation.coarse_route import MIN_ROUTE, is_hierarchical, next_leg
 from dejanav.plugins.navigation.discrete_controller import DiscreteController
 from dejanav.plugins.navigation.global_plan import Exceptions, GlobalPlan, distant
 from dejanav.plugins.navigation.progress_checker import ProgressChecker
@@ -141,11 +142,9 @@ class FastMarching(Navigation):
 
     def _plan(self, situation: Situation, target: Target) -> GlobalPlan:
         self.route, failure = None, Failure.UNREACHABLE
-        for exceptions, leg in self._attempts(situation, target):
+        for attempt in self._attempts(situation, target):
             try:
-                plan = GlobalPlan(
-                    situation, target, self.context.body, exceptions, self.planner, leg
-                )
+                plan = GlobalPlan(situation, target, self.context.body, self.planner, *attempt)
             except NavigationError as error:
                 failure = error.failure
                 continue
@@ -155,15 +154,17 @@ class FastMarching(Navigation):
 
     def _attempts(
         self, situation: Situation, target: Target
-    ) -> Iterator[tuple[Exceptions, Floats | None]]:
-        """What to plan with, in order: the next leg of a coarse route, and then the whole grid."""
+    ) -> Iterator[tuple[Exceptions, Floats | None, float]]:
+        """What to plan with, in order: a short way, a coarse route's next leg, the whole grid."""
         world, pose, time = situation.world, situation.pose, situation.observation.time
-        leg = None if target is self._off_route else next_leg(world, pose, target)
         for exceptions in self._blockages.options(world, pose, time, self._avoid):
-            if leg is not None:
-                yield exceptions, leg
-                self._off_route, leg = target, None
-            yield exceptions, None
+            if is_hierarchical(world) and target is not self._off_route:
+                if target.distance(pose) < MIN_ROUTE:
+                    yield exceptions, None, MIN_ROUTE
+                if (leg := next_leg(world, pose, target)) is not None:
+                    yield exceptions, leg, math.inf
+                    self._off_route = target
+            yield exceptions, None, math.inf
 
     def _wait(self, situation: Situation, blocker: tuple[float, float], plan: GlobalPlan) -> Motion:
         """Stand and watch an obstacle. One that was only felt can only be tried again."""
