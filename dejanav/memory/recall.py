@@ -1,28 +1,18 @@
 """What the matched models hold, brought into the frame of the visit's own map."""
 
-import time
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import accumulate
-
-import numpy as np
 
 from dejanav.core.geometry.poses import Pose
 from dejanav.core.grid.occupancy import Grid
-from dejanav.core.types.arrays import Floats
 from dejanav.core.types.objects import Instance
-from dejanav.core.types.world import Router, World
+from dejanav.core.types.world import World
 from dejanav.memory.place_recognition.deformation import Warp
-from dejanav.memory.place_recognition.descriptors import in_front
 from dejanav.memory.place_recognition.hypotheses import Match
+from dejanav.memory.recalled_model import RecalledModel
 from dejanav.memory.scene_graph.layout import numbered, seen_from
 from dejanav.memory.storage.store import Store
-from dejanav.memory.storage.view import ModelView
-from dejanav.memory.update.commit import remembered_id
 from dejanav.memory.update.merging import Overlay, merged_passages
 
-#: Remembered surfaces are set back by this much, in meters, to allow for a small misalignment.
-SETBACK = 0.03
 #: The meters of unknown space around the map, so that a planner need not grow it.
 MARGIN = 0.6
 #: The overlay is kept while its match has moved by less than these meters and radians.
@@ -47,7 +37,7 @@ class Recall:
         self._store, self._revision = store, store.revision()
         self._shown: list[tuple[Match, bool]] = []
         #: By the id of a matched model: its id, frame and revision today, and its edited content.
-        self._models: dict[int, tuple[_Version | None, ModelView | None]] = {}
+        self._models: dict[int, tuple[_Version | None, RecalledModel | None]] = {}
         self._categories: dict[int, str] = {}
         self._long_gone: frozenset[str] = frozenset()
 
@@ -73,8 +63,8 @@ class Recall:
             and len(self._shown) == len(wanted)
             and all(
                 (old.model, was) == (new.model, now)
-                and new.model in self._models
-                and _close(old.warp.carry(pose), new.warp.carry(pose))
+                and self._holds_at(new.model, pose)
+                and old.warp.agrees(new.warp, pose, *SHOWN_ERROR)
                 for (old, was), (new, now) in zip(self._shown, wanted, strict=True)
             )
         ):
@@ -83,8 +73,8 @@ class Recall:
         self.building, self.storey, self.others = None, None, {}
         if not best:
             return
-        self._place(best[0], [*best, *matches], live)
-        parts = {m.model: self._part(m.model, m.warp, live.grid.resolution) for m in matches}
+        self._place(best[0], [*best, *matches], live, pose)
+        parts = {m.model: self._part(m.model, m.warp, live.grid.resolution, pose) for m in matches}
         own = [parts.pop(number) for number in sorted(chosen, reverse=True)]
         world = _combined(own, list(parts.values()))
         self.overlay = Overlay(world)
@@ -100,11 +90,17 @@ class Recall:
         gone = (self._categories.get(number) for number, belief in beliefs.items() if not belief)
         return frozenset(filter(None, gone)) | self._long_gone
 
+    def _holds_at(self, number: int, pose: Pose) -> bool:
+        if number not in self._models:
+            return False
+        _, model = self._models[number]
+        return model is None or model.holds_at(pose)
+
     def _version(self, number: int) -> _Version | None:
         current = self._store.current(number)
         return current and (*current, self._store.tables.require(current[0]).revision)
 
-    def _place(self, first: Match, matches: list[Match], live: World) -> None:
+    def _place(self, first: Match, matches: list[Match], live: World, pose: Pose) -> None:
         """Find the building, and recall its other storeys; or else those of a lookalike."""
         layout = self._store.layout(first.model)
         self.building, self._frame = min(layout), layout[first.model].frame
@@ -113,17 +109,18 @@ class Recall:
             for number, level in seen_from(self._store.layout(match.model), match.model).items():
                 if number != match.model:
                     warp = Warp(level.frame.to(match.warp.pose))
-                    world = self._part(number, warp, live.grid.resolution)
+                    world = self._part(number, warp, live.grid.resolution, pose)
                     height = live.elevation + level.elevation
                     self.others[number] = world.replace(storey=-1, elevation=height), warp
             if self.others:
                 return
 
-    def _part(self, number: int, warp: Warp, resolution: float) -> World:
+    def _part(self, number: int, warp: Warp, resolution: float, pose: Pose) -> World:
         if number not in self._models:
             with self._store.transaction():
                 version = self._version(number)
-                self._models[number] = version, version and self._store.view(version[0])
+                view = version and self._store.view(version[0])
+                self._models[number] = version, view and RecalledModel(number, view)
         version, model = self._models[number]
         if model is None:  # It has been erased, but the robot may be standing in its map.
             maps = (match.stored for match, _ in self._shown if match.model == number)
@@ -132,16 +129,7 @@ class Recall:
             return warp.inverse().world(erased, resolution)
         if version and version[0] != number:
             warp = Warp(version[1].compose(warp.pose))
-        back, now = warp.inverse(), time.time()
-        world, former = back.world(model.world, resolution), defaultdict(list)
-        for old in model.history:
-            former[old.category].append(back.carry(Pose(old.x, old.y))[:2])
-        return world.replace(
-            objects=remembered(world.objects, number, now),
-            passages=tuple(passage for passage in world.passages if passage.kind != "carry"),
-            former_places=dict(former),
-            router=_router(model, warp),
-        )
+        return model.world(warp, resolution, pose)
 
 
 def _combined(parts: Sequence[World], lookalikes: Sequence[World]) -> World:
@@ -176,31 +164,3 @@ def _over(world: World, part: World, objects: Sequence[Instance]) -> World:
         passages=merged_passages(world.passages, part.passages),
         router=larger.router,
     )
-
-
-def _close(first: Pose, second: Pose) -> bool:
-    error = first.to(second)
-    return Pose().distance(error) < SHOWN_ERROR[0] and abs(error.yaw) < SHOWN_ERROR[1]
-
-
-def remembered(objects: Sequence[Instance], model: int, now: float) -> tuple[Instance, ...]:
-    """A model's objects as a visit recalls them. Their `last_seen` counts from `now`."""
-    points = np.concatenate([np.empty((0, 4)), *(item.points for item in objects)])
-    points[:, :2] = in_front(points, -SETBACK)
-    ends = accumulate(len(item.points) for item in objects)
-    return tuple(
-        item.replace(
-            id=remembered_id(model, item.id),
-            points=points[end - len(item.points) : end],
-            last_seen=min(item.last_seen - now, -1),
-        )
-        for item, end in zip(objects, ends, strict=True)
-    )
-
-
-def _router(view: ModelView, warp: Warp) -> Router:
-    def route(start: Floats, goal: Floats) -> Floats | None:
-        found = view.roadmap.route(*map(tuple, warp.apply(np.array([start, goal])).tolist()))
-        return None if found is None else warp.inverse().apply(np.array(found.points))
-
-    return route

@@ -303,6 +303,14 @@ class Grid(Record):
             evidence=evidence, height=height, origin=base.origin, resolution=base.resolution
         )
 
+    def pasted(self, patch: "Grid") -> "Grid":
+        """A copy in which a grid of the same frame and resolution replaces all that it covers."""
+        top, left, bottom, right = self._cells_around(np.reshape([self.span, patch.span], (4, 2)))
+        grid = self._window(top, left, bottom + 1, right + 1)
+        part = grid.part(np.reshape(patch.span, (2, 2)))
+        part.evidence[:], part.height[:] = patch.evidence, patch.height
+        return grid
+
     def _cells_around(self, points: ArrayLike) -> tuple[int, int, int, int]:
         """The least row and column of some points' cells, and the greatest."""
         spots = np.asarray(points, dtype=np.float64)

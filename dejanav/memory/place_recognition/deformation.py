@@ -59,6 +59,11 @@ class Warp:
         x, y = self.apply(np.array([pose[:2]]))[0].tolist()
         return Pose(x, y, self._rigid.compose(pose).yaw)
 
+    def agrees(self, other: "Warp", pose: Pose, meters: float, radians: float) -> bool:
+        """Whether both move a pose to the same place, within some bounds."""
+        error = self.carry(pose).to(other.carry(pose))
+        return Pose().distance(error) < meters and abs(error.yaw) < radians
+
     def instances(self, objects: Sequence[Instance]) -> tuple[Instance, ...]:
         """Move objects."""
         points = self.apply(np.concatenate([np.empty((0, 4)), *(item.points for item in objects)]))

@@ -22,8 +22,8 @@ EPSILON = 1e-5
 
 #: A layer with fewer outputs costs little, and is kept exact.
 MIN_OUTPUTS = 128
-#: The greatest code of a weight. Without VNNI, a CPU sums pairs of products in 16 bits, which 8 bits
-#: by 8 would overflow. The weights give up the bit, since outliers leave the activations few enough.
+#: The greatest code of a weight. Without VNNI, a CPU sums pairs of products in 16 bits, which 8 by
+#: 8 bits would overflow. The weights give up a bit, as outliers leave the activations few enough.
 MAX_WEIGHT = 127 if torch.cpu._is_vnni_supported() else 63
 #: The code of an activation of zero.
 ZERO = 128
