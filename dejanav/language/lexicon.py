@@ -12,7 +12,7 @@ _WAY, _HAVING = "stairs/staircase/lift/elevator", "with/at/has? the?"
 FUNCTION_WORDS = {
     "THE": "the, your",
     "A": "a, an, any, some, whichever, whatever, either, every, all, each, several, many, multiple,"
-    " one/any/either/some/all/each/whichever of, any one of, a few, more than one, at least one,"
+    " one/any/either/some/all/each/whichever of, any one of, a few,"
     " one/any/either of the two/three/four/many",
     "OTHER": "other, another, different, a different/second",
     "THIS": "this, these, those, said, that/the/this very/same",
@@ -37,8 +37,8 @@ FUNCTION_WORDS = {
     # The first floor is the lowest in some countries, and the one above that in others.
     "ORDINAL": f"first/second/third/fourth/fifth {_STOREY}",
     "THAT": "that, which, who, such that, so/as long as, provided/providing that?,"
-    " on condition that?",
-    "IN": "in, inside of?, within, belong~ to/in, in the middle/center/centre/corner/back of,"
+    " on condition that?, only if",
+    "IN": "out? in, inside of?, within, belong~ to/in, in the middle/center/centre/corner/back of,"
     " in a corner of, furnish~, a? part of, share~",
     "OUTSIDE": "outside of?, beyond, out of, elsewhere than in?, not from",
     "ELSEWHERE": "elsewhere, somewhere/anywhere/someplace else",
@@ -69,6 +69,8 @@ FUNCTION_WORDS = {
     "HAS": "has, have, has/have/is got, contain/contains, hold/holds, houses, features, includes,"
     " is where",
     "WITHOUT": "without, lacking, lacks, free of",
+    "BOUND:lower": "more/farther/further than, at least, no less/closer/nearer than",
+    "BOUND:upper": "less/closer/nearer than, at most, no more/farther/further than",
     "BETWEEN": "in? between",
     "NOT": "not, never, non, neither, no longer, nowhere, none",
     "NO": "no",
@@ -154,7 +156,7 @@ FUNCTION_WORDS = {
     " have/has/need/needs/got/ought/supposed/happen/happens/meant to, able to, try to/and,"
     " want/need/like you? to, would like/love you? to, mind, help, help me to?, go ahead and,"
     " is, are, am, be, being, been, there is/are, is/are there, there should/must/will be,"
-    " located, situated, placed, positioned, standing, stands, sitting, sits, lying, lies, kept,"
+    " located, based, situated, placed, positioned, standing, stands, sitting, sits, lying, lies, kept,"
     " found, set, resting, rests, parked, mounted, hanging, hangs, stationed, lives, resides,"
     " if you, counts, matters, sat, stood, put in place, tucked away?,"
     " installed, you can/will/would find/see, can be found, to be found, that you can find,"
@@ -176,7 +178,7 @@ FUNCTION_WORDS = {
     " be grateful/glad/happy/thankful if, i guess/think/believe/suppose, probably, yes, yeah, um,"
     " not any other one?, no other one?, be a dear and?, was, were, hope~ that?,"
     " i/we/they/people keep/put/left/placed, if it is not too much trouble, no rush/hurry,"
-    " from where you are",
+    " from where you are, would like/love it if",
 }
 
 #: Types of room, with spellings beside those of the `Vocabulary`. The empty name is any room.

@@ -25,13 +25,13 @@ MAX_DEPTH = 8
 
 # The patterns below are over the tags of `lexicon`, in the notation of `Cursor`.
 NOUN = "(THING|ROOM|DOOR|NAME)"
-_DETERMINER = "(THE|A|OTHER|THIS|THAT|MY|ITS)"
+_DETERMINER = "(THE|A|OTHER|THIS|THAT|MY|ITS|BOUND ONE (?!UNIT))"
 _ADJECTIVE = f"(LOOK (COMMA|AND)?|RANK (ONE? OF (THE|A)*)?|STOREY (?=(LOOK|RANK)* {NOUN}))"
 PHRASE = f"""(({_DETERMINER}+ NEAR?)? {_ADJECTIVE}* (NOT (?=ROOM (THING|ONE)))? ({NOUN}|ONE)
     |IT|THIS)"""
 LENGTH = "((NUMBER|ONE|A) UNIT)"
 RELATION = f"""(IN|OUTSIDE|ON|UNDER|AT|NEAR|FAR|SAME|APART|WITH|WITHOUT|WHOSE_ROOM|BETWEEN|HERE
-    |STOREY|ELSEWHERE|RANK (?!RANK* LOOK* ({NOUN}|ONE))|{LENGTH} (FROM|FAR))"""
+    |STOREY|ELSEWHERE|RANK (?!RANK* LOOK* ({NOUN}|ONE))|BOUND? {LENGTH} (FROM|FAR))"""
 _JOINT = "(COMMA* (AND|BUT)?)"
 #: What may lead up to a relation: "that is also the one that you find ...".
 _LEAD = "(THAT? IT? (FIND? (THE|A)? ONE THAT?)? (FIND|GO)?)"
@@ -39,6 +39,7 @@ _LEAD = "(THAT? IT? (FIND? (THE|A)? ONE THAT?)? (FIND|GO)?)"
 _LOOKS = f"{_JOINT} {_LEAD} IN? LOOK+ (?!LOOK|{NOUN}) ONE?|COMMA (THE|A) LOOK+ ONE"
 #: "The room the sofa is in."
 _STRANDED = f"THAT? ((THE|A) {NOUN}+|IT) GO? (IN|ON|UNDER|NEAR) (?!{PHRASE})"
+_BY_DISTANCE = "nearest", "farthest"
 
 
 def meters(tokens: list[Token]) -> float:
@@ -104,8 +105,10 @@ class NounPhrases:
         negated = bool(cursor.take("NOT"))
         referent = self._noun(determiners, like or antecedent, fresh=like is not None)
         while cursor.sees(f"(POSSESSIVE NEAR?)? (LOOK|RANK)* ({NOUN}|ONE (?!UNIT))"):
-            adjectives += cursor.take("(POSSESSIVE NEAR?)? (LOOK|RANK)*")
-            referent = self._compound(referent, like or antecedent, negated)
+            between = cursor.take("(POSSESSIVE NEAR?)? (LOOK|RANK)*")
+            adjectives += [token for token in between if token.value not in _BY_DISTANCE]
+            by = next((token.value for token in between if token.value in _BY_DISTANCE), None)
+            referent = self._compound(referent, like or antecedent, negated, by)
         cursor.take("POSSESSIVE")
         while cursor.sees(f"(COMMA? OR|COMMA (?={NOUN} COMMA? OR)) (THE|A)? {NOUN}"):
             cursor.take("COMMA? OR? (THE|A)?")
@@ -141,7 +144,8 @@ class NounPhrases:
         for old in reversed([] if "OTHER" in determiners or referent.name else earlier):
             if old.kind == referent.kind and referent.categories in ((), old.categories):
                 return old
-        if "THIS" in determiners and _any_room(referent) and not self.focus:
+        described = self._cursor.sees(f"{_STRANDED}|THE THING|THAT? (WITH|HAS)")
+        if "THIS" in determiners and _any_room(referent) and not (self.focus or described):
             return Referent("room", fixed=HERE)
         if pointed and referent.kind == "room" and self.focus:
             self.focus.relate("in", referent)
@@ -150,9 +154,18 @@ class NounPhrases:
         self.mentioned.append(referent)
         return referent
 
-    def _compound(self, first: Referent, like: Referent | None, negated: bool) -> Referent:
-        """The noun after another: "kitchen chair", "the sofa's room", or a terse "tv bedroom"."""
+    def _compound(
+        self, first: Referent, like: Referent | None, negated: bool, by: str | None
+    ) -> Referent:
+        """The noun after another: "kitchen chair", "the sofa's room", or a terse "tv bedroom".
+
+        `by` is a superlative of distance between them, as in "the sofa's nearest plant".
+        """
         second = self._noun(set(), like, fresh=True)
+        if by:
+            second.rank = by, first if first.kind == "object" else None
+            if first.kind == "object":
+                return second
         if first.kind == "room" and _any_room(second):
             return first
         if first.kind == "object" and second.kind == "room" and second.categories:
@@ -207,6 +220,8 @@ class NounPhrases:
                 self._possession(owner, scope, False)
         elif top and cursor.take(f"AND (?=(THE|A) {NOUN}+ THAT? (SAME|NEAR) (?!{PHRASE}))"):
             self._possession(owner, scope, False)  # "The chair and the sofa share a room."
+        elif top and owner.kind == "object" and cursor.take("COMMA (?=ROOM COMMA? END)"):
+            self._belongs(owner, self._head(None))  # "Take me to the chair (kitchen)."
         elif top and scope.antecedent and cursor.take("THERE"):
             self._shares_room(owner, scope.antecedent, False)
         elif not (top or scope.antecedent) and cursor.take(f"IN (?!{PHRASE}|{LENGTH})"):
@@ -243,12 +258,16 @@ class NounPhrases:
 
     def _relation(self, owner: Referent, scope: _Scope, negated: bool) -> None:
         cursor, within = self._cursor, None
-        if length := cursor.take(f"IN? {LENGTH} (OF|FROM|FAR)"):
+        if length := cursor.take(f"(IN|BOUND)? {LENGTH} (OF|FROM|FAR)"):
             tag, value, within = "NEAR", "", meters(length[-3:])
+            negated ^= length[0].value == "lower"
         else:
             ((tag, value, _),) = cursor.take(f"{RELATION}|HAS")
         negated ^= tag in ("OUTSIDE", "FAR", "APART", "WITHOUT", "ELSEWHERE")
         negated ^= tag == "IN" and bool(cursor.take("A NOT"))  # "In a non-kitchen room."
+        negated ^= tag in ("IN", "NEAR", "ON") and bool(cursor.take("NOT (?=THE|A)"))  # "Neither".
+        if tag == "SAME":
+            cursor.take("THAT HAS")
         if tag == "RANK":
             self._rank(owner, scope, value, negated)
         elif tag == "STOREY":

@@ -27,6 +27,8 @@ _DENIAL = f"(AVOID|EXCEPT|NO|NOT (GO|FIND|STOP|TO|FOR)* IN?) (?={PHRASE})"
 _UNWANTED = f"(?={PHRASE}) (THE|A|MY|THAT|THIS|ONE|LOOK|POSSESSIVE|{NOUN}|{RELATION})+ UNWANTED"
 #: "Show me where the sofa is", unlike "where the sofa is, find a chair".
 _WHERE = f"WITH (?={PHRASE}) (?!{PHRASE} COMMA FIND? {PHRASE})"
+#: Words that only lead in, as in "out of the plants, the nearest".
+_IDLE = "FOR|OF|HAS (?=GO|FIND|PASS|LEAVE|TURN)|OUTSIDE (?=THE THING COMMA)"
 
 
 @dataclass(eq=False)
@@ -102,7 +104,7 @@ class Statements:
         elif cursor.take("TO|THERE"):
             self._verb = self._verb or "GO"
         else:
-            return bool(cursor.take("FOR|OF|HAS (?=GO|FIND|PASS|LEAVE|TURN)"))
+            return bool(cursor.take(_IDLE))
         return True
 
     def _begin(self) -> None:
