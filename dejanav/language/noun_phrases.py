@@ -99,6 +99,8 @@ class NounPhrases:
             return Referent(like.kind, like.categories)
         if cursor.take(f"IT|THIS (?!{PHRASE})"):
             return self._known(antecedent)
+        if (bound := cursor.take("BOUND")) and bound[0].text != "at least":
+            raise InputError("it cannot count things")
         determiners = {token.tag for token in cursor.take(f"{_DETERMINER}*")}
         adjectives = cursor.take(f"NEAR? {_ADJECTIVE}*")
         cursor.take(f"ONE (?={NOUN})")
