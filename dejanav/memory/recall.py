@@ -120,7 +120,7 @@ class Recall:
             with self._store.transaction():
                 version = self._version(number)
                 view = version and self._store.view(version[0])
-                self._models[number] = version, view and RecalledModel(number, view)
+                self._models[number] = version, RecalledModel(number, view) if view else None
         version, model = self._models[number]
         if model is None:  # It has been erased, but the robot may be standing in its map.
             maps = (match.stored for match, _ in self._shown if match.model == number)
