@@ -37,7 +37,14 @@ from dejanav.plugins.perception.back_projection import BackProjector
 from dejanav.plugins.perception.boxes import Boxes, distinct
 from dejanav.plugins.perception.colors import color_shares
 from dejanav.plugins.perception.descriptions import looks_chance
-from dejanav.plugins.perception.ensemble import BOTH, OPEN_ONLY, Ensemble, chances_of, fuse
+from dejanav.plugins.perception.ensemble import (
+    BOTH,
+    CLOSED_ONLY,
+    OPEN_ONLY,
+    Ensemble,
+    chances_of,
+    fuse,
+)
 from dejanav.plugins.perception.keyframes import Keyframes
 from dejanav.plugins.perception.local_features import Photo, features_of, keypoints_of
 from dejanav.plugins.perception.models import OpenVocabulary
@@ -80,6 +87,15 @@ def test_the_classifier_decides_only_between_rivals_and_renames_no_person(scores
     boxes = Ensemble([detector], names, Vocabulary(), classifier).find(None, 1.0)
     (chances,) = chances_of(boxes.scores)
     assert (names[chances.argmax()], chances.max() > 0.5) == (name, True)
+
+
+def test_a_closed_set_alone_is_as_sure_among_many_classes_as_among_few():
+    def chance(classes):
+        closed = Boxes(BOX, 0.95 * np.eye(1, classes), np.empty((1, 0)))
+        none = Boxes(np.empty((0, 4)), np.empty((0, classes)), np.empty((0, 0)))
+        return chances_of(fuse(closed, none, np.array([CLOSED_ONLY] * classes)).scores).max()
+
+    assert chance(80) == pytest.approx(chance(2), abs=0.01)
 
 
 def test_many_weak_names_make_no_object():

@@ -37,6 +37,8 @@ RIVALRY = 1.3
 UNDERRATED = {"bed": 0.5, "fridge": 0.7, "sink": 0.5, "sofa": 0.5}
 #: Each model's scores are held to a range, so that neither can veto the other or overrule it.
 CLOSED_RANGE, OPEN_RANGE = (0.1, 0.999), (0.005, 0.9)
+#: A score that stands for none, since the logit of zero is infinite.
+NEGLIGIBLE = 1e-4
 #: From this score a model's box is proposed.
 CLOSED_PROPOSAL, OPEN_PROPOSAL = 0.1, 0.05
 #: A model's box begins to speak for another at the first overlap (IoU), and does in full from the
@@ -103,7 +105,9 @@ class Ensemble:
 def fuse(closed: Boxes, opened: Boxes, weights: Floats) -> Boxes:
     """`weights` has the `Weights` of each category."""
     corners = np.vstack([_proposals(closed, CLOSED_PROPOSAL), _proposals(opened, OPEN_PROPOSAL)])
-    first = logit(_opinion(closed, corners, CLOSED_IOU).scores.clip(*CLOSED_RANGE))
+    # With no second model there is nothing to veto, and a floor would only dilute the best class.
+    least, most = CLOSED_RANGE if len(opened.corners) else (NEGLIGIBLE, CLOSED_RANGE[1])
+    first = logit(_opinion(closed, corners, CLOSED_IOU).scores.clip(least, most))
     _, scores, vectors = _opinion(opened, corners, OPEN_IOU)
     second = logit(scores.clip(*OPEN_RANGE))
     behind = second.max(axis=1, keepdims=True) - second
