@@ -54,7 +54,7 @@ class CliffGuard:
         return None if wanted == self.looks else Look.DOWN if wanted > self.looks else Look.UP
 
     def guarded(self, action: Action, pose: Pose, terrain: Terrain, climbing: bool) -> Action:
-        """The action, if its ground is safe. Only a climb may go down more than one step."""
+        """The action, if its ground is safe. Only a climb goes over a second step."""
         if not (stride := self._stride(action)):
             return action
         along, across = np.mgrid[0 : abs(stride) + MARGIN : terrain.frame.resolution, -1:1:3j]
@@ -63,7 +63,10 @@ class CliffGuard:
         if np.isnan(ground).mean() > MAX_UNSEEN and self.look_down(pose):
             return Look.DOWN
         falls = ground[:-RISER, 1] - ground[RISER:, 1] > limit
-        leaves = not climbing and (ground[:, 1] < min(-limit, ground[0, 1] - 2 * LEVEL)).any()
+        descends = (ground[:, 1] < min(-limit, ground[0, 1] - 2 * LEVEL)).any()
+        # From a first step, the corner of the second may lead over the side of the flight.
+        ascends = 2 * LEVEL < ground[0, 1] < limit and (ground > limit).any()
+        leaves = not climbing and (descends or ascends)
         void = terrain.frame.sample(terrain.void, spots[RISER:])
         self._refused = bool(leaves or falls.any() or void.any())
         return Move.WAIT if self._refused else action
