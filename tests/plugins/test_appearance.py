@@ -102,6 +102,12 @@ def test_many_weak_names_make_no_object():
     assert chances_of(np.full(30, -2.0)).sum() < 0.2
 
 
+@pytest.mark.parametrize(("whole", "kept"), [(0.95, [0]), (0.8, [0, 2])])
+def test_a_sure_outline_that_is_suppressed_takes_its_parts_with_it(whole, kept):
+    corners = np.array([[0, 0.4, 1, 1], [0, 0, 1, 1], [0, 0, 1, 0.45]])
+    assert distinct(corners, np.array([[0.99], [whole], [0.7]])) == kept
+
+
 def test_a_part_of_a_box_is_suppressed_only_under_the_same_name():
     corners = np.vstack([BOX, [0.3, 0.3, 0.4, 0.4], [0.3, 0.5, 0.4, 0.6]])
     assert distinct(corners, np.array([[0.9, 0], [0.8, 0], [0, 0.7]])) == [0, 2]

@@ -9,6 +9,8 @@ from dejanav import Floats
 #: Boxes of one category show one object from this intersection over union, or if this share of the
 #: smaller one lies in the other. Boxes of two categories do from the third, their IoU.
 SAME_IOU, PART, SAME_OUTLINE = 0.5, 0.8, 0.7
+#: From this chance on, a suppressed outline still counts. Weaker ones span several objects.
+SURE_OUTLINE = 0.9
 
 
 class Boxes(NamedTuple):
@@ -36,12 +38,18 @@ def areas(corners: Floats) -> Floats:
 
 
 def distinct(corners: Floats, chances: Floats) -> list[int]:
-    """Non-maximum suppression: the likeliest box of each object, the likeliest first."""
+    """Non-maximum suppression: the likeliest box of each object, the likeliest first.
+
+    A sure second outline suppresses its own parts too, as a whole toilet does its tank.
+    """
     (iou, inside), names = overlaps(corners, corners), chances.argmax(axis=1)
     nested = np.maximum(inside, inside.T) > PART
     same = (names[:, None] == names) & ((iou > SAME_IOU) | nested) | (iou > SAME_OUTLINE)
-    kept: list[int] = []
+    parts = (names[:, None] == names) & (inside > PART)
+    kept, outlines = list[int](), list[int]()
     for k in np.argsort(-chances.max(axis=1), kind="stable").tolist():
-        if not same[k, kept].any():
+        if not (same[k, kept].any() or parts[k, outlines].any()):
             kept.append(k)
+        elif (iou[k, kept] > SAME_IOU).any() and chances[k].max() > SURE_OUTLINE:
+            outlines.append(k)
     return kept

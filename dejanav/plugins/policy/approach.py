@@ -16,8 +16,6 @@ CELL_TOLERANCE = 0.75
 #: Only the nearest so many objects are approached, as each takes milliseconds and an office may
 #: have 1,000 chairs. The ProcTHOR houses have up to 18, and a generated one of 50 rooms has 33.
 MAX_AIMS = 40
-#: Nor are those that are this many meters further than the nearest: a large house's length.
-MAX_LAG = 30.0
 
 
 class Approach:
@@ -38,8 +36,6 @@ class Approach:
         now = situation.observation.time
         self._start = self._start if self.target else situation.pose
         aims = sorted(aims, key=lambda item: item.distance(self._start))[:MAX_AIMS]
-        farthest = aims[0].distance(self._start) + MAX_LAG if aims else 0
-        aims = [item for item in aims if item.distance(self._start) <= farthest]
         if {item.id for item in aims} != {item.id for item in self.aims}:
             self.target = None
         self.aims = aims
