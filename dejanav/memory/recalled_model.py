@@ -26,7 +26,7 @@ SEAM = 0.15, 0.012
 
 
 class RecalledModel:
-    """Follows a match as it is refined, at a cost that does not grow with the building."""
+    """Follows a match as it is refined. Of a large map, only a window is resampled each time."""
 
     def __init__(self, number: int, view: ModelView) -> None:
         self._number, self._view = number, view
