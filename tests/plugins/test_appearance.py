@@ -84,7 +84,8 @@ def test_the_classifier_decides_only_between_rivals_and_renames_no_person(scores
     detector, classifier, names = mock.Mock(OpenVocabulary), mock.Mock(), ["chair", "bed", "person"]
     detector.find.return_value = Boxes(BOX, np.array([scores]), np.ones((1, 3)))
     classifier.logits.return_value = np.array([[0.0, 9, 0]])
-    boxes = Ensemble([detector], names, Vocabulary(), classifier).find(None, 1.0)
+    models = Ensemble([detector], names, Vocabulary(), classifier)
+    boxes = models.classified(None, models.find(None, 1.0))
     (chances,) = chances_of(boxes.scores)
     assert (names[chances.argmax()], chances.max() > 0.5) == (name, True)
 

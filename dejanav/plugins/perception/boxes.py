@@ -23,6 +23,10 @@ class Boxes(NamedTuple):
     #: Embeddings. There are no columns if the model gives none, and zeros where a box has none.
     vectors: Floats
 
+    def only(self, rows: list[int]) -> "Boxes":
+        """Some of them."""
+        return Boxes(*(part[rows] for part in self))
+
 
 def overlaps(first: Floats, second: Floats) -> tuple[Floats, Floats]:
     """For each pair of boxes: intersection over union, and the first's share in the second."""

@@ -144,7 +144,9 @@ class Detector(Perception):
         projector = BackProjector(depth, camera, observation.color_camera)
         colors = registered_color(observation, camera)
         assert colors is not None
-        detections = tuple(self._placed(boxes, projector, colors[projector.pixels]))
+        boxes, solids = self._measured(boxes, projector)
+        boxes = self._models.classified(color, boxes)
+        detections = tuple(self._placed(boxes, solids, colors[projector.pixels]))
         self._watching = shows_goal(detections, self._is_meant)
         return Percept(
             time=observation.time, detections=detections, miss_rate=MISS_RATE, people=bool(people)
@@ -152,7 +154,8 @@ class Detector(Perception):
 
     def find(self, color: NDArray[np.uint8]) -> list[Found]:
         """All boxes in an image that has no depth, the likeliest first. It needs only `load`."""
-        return self._named(self._models.find(color, self.options.detail))
+        boxes = self._models.find(color, self.options.detail)
+        return self._named(self._models.classified(color, boxes))
 
     def likeness(self, item: Instance | Snapshot) -> float:
         if isinstance(item, Snapshot):
@@ -179,21 +182,26 @@ class Detector(Perception):
             for k in distinct(boxes.corners, chances)
         ]
 
-    def _placed(
-        self, boxes: Boxes, projector: BackProjector, colors: NDArray[np.uint8]
-    ) -> Iterator[Detection]:
-        """Each box's surface and, given the size of that, its categories."""
-        names, chances = self._models.categories, chances_of(boxes.scores)
-        kinds, solids = list(map(kind_of, names)), dict[int, Solid]()
-        for k in np.flatnonzero(chances.sum(axis=1) >= THRESHOLD).tolist():
+    def _measured(self, boxes: Boxes, projector: BackProjector) -> tuple[Boxes, list[Solid]]:
+        """The likely boxes that have depth, scored also by their size; and their surfaces."""
+        scores, solids = boxes.scores.copy(), dict[int, Solid]()
+        for k in np.flatnonzero(chances_of(scores).sum(axis=1) >= THRESHOLD).tolist():
             if solid := projector.solid(boxes.corners[k]):
-                penalties = self.options.calibrated * size_penalties(names, solid.surface)
-                chances[k] = chances_of(boxes.scores[k] - penalties)
-                solids[k] = solid.trimmed(kinds[chances[k].argmax()])
-        rows = [k for k in solids if chances[k].max() >= THRESHOLD]
-        rows = [rows[row] for row in distinct(boxes.corners[rows], chances[rows])]
+                penalties = size_penalties(self._models.categories, solid.surface)
+                scores[k] -= self.options.calibrated * penalties
+                solids[k] = solid
+        return boxes._replace(scores=scores).only(list(solids)), list(solids.values())
+
+    def _placed(
+        self, boxes: Boxes, solids: list[Solid], colors: NDArray[np.uint8]
+    ) -> Iterator[Detection]:
+        """The likely boxes, each with the part of its surface that suits its category."""
+        names, chances = self._models.categories, chances_of(boxes.scores)
+        kinds = [kind_of(names[k]) for k in chances.argmax(axis=1)]
+        rows = [k for k in distinct(boxes.corners, chances) if chances[k].max() >= THRESHOLD]
+        solids = list(map(Solid.trimmed, solids, kinds))
         # A table's box holds its chairs too, and a sofa's whoever sits on it.
-        loose = {k: solids[k].mask for k in rows if kinds[chances[k].argmax()].loose}
+        loose = {k: solids[k].mask for k in rows if kinds[k].loose}
         free = ~np.any([np.zeros(colors.shape[:2], bool), *loose.values()], axis=0)
         for k in rows:
             solid = solids[k] if k in loose else solids[k].only(free[solids[k].mask])

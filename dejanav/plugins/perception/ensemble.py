@@ -14,7 +14,6 @@ from scipy.special import expit, log_softmax, logit, softmax
 from dejanav import Floats, Vocabulary
 from dejanav.plugins.perception.boxes import Boxes, areas, distinct, overlaps
 from dejanav.plugins.perception.classifier import Classifier
-from dejanav.plugins.perception.error_model import THRESHOLD
 from dejanav.plugins.perception.models import ClosedSet, OpenVocabulary
 
 
@@ -44,8 +43,9 @@ CLOSED_PROPOSAL, OPEN_PROPOSAL = 0.1, 0.05
 #: A model's box begins to speak for another at the first overlap (IoU), and does in full from the
 #: second. The open-vocabulary model's boxes are rough, so that less is asked of them.
 CLOSED_IOU, OPEN_IOU = (0.3, 1.0), (0.2, 0.5)
-#: A box goes to the classifier from this share of the image, unless it has this chance already.
-MIN_AREA, SURE = 0.02, 0.97
+#: A box goes to the classifier from this share of the image, if its chance lies in this range. From
+#: 0.3 on, it would get 40% more crops, and goals would be found no better in generated houses.
+MIN_AREA, DOUBT = 0.02, (0.5, 0.97)
 #: It chooses among the categories with this share of the likeliest's chance, and takes at most the
 #: second from any one's log-odds: in a cluttered room, it is apt to name a neighbor in the crop.
 RIVAL, MAX_LOSS = 0.02, 4.0
@@ -68,7 +68,7 @@ class Ensemble:
         self.categories = list(dict.fromkeys(wanted) if self.open else self._columns)
 
     def find(self, color: NDArray[np.uint8], detail: float) -> Boxes:
-        """Both models' proposals, with the log-odds of each category as their scores."""
+        """One box for each object, with the log-odds of each category as its scores."""
         known = np.array([name in self._columns for name in self.categories])
         closed = opened = Boxes(np.empty((0, 4)), np.empty((0, len(known))), np.empty((0, 0)))
         if self._closed:
@@ -81,22 +81,23 @@ class Ensemble:
             opened = opened._replace(scores=expit(logit(opened.scores) + bias))
         weights = np.where(known[:, None], BOTH if self.open else CLOSED_ONLY, OPEN_ONLY)
         boxes = fuse(closed, opened, weights)
-        return self._classified(color, boxes, self._classifier) if self._classifier else boxes
+        return boxes.only(distinct(boxes.corners, chances_of(boxes.scores)))
 
-    def _classified(self, color: NDArray[np.uint8], boxes: Boxes, classifier: Classifier) -> Boxes:
-        """One box for each object, with the classifier's word on those that are in doubt.
+    def classified(self, color: NDArray[np.uint8], boxes: Boxes) -> Boxes:
+        """With the classifier's word on the boxes that are in doubt.
 
         A person stays one, whatever they sit on.
         """
-        rows = distinct(boxes.corners, chances_of(boxes.scores))
-        corners, scores, vectors = (part[rows] for part in boxes)
+        if self._classifier is None:
+            return boxes
+        corners, scores, vectors = boxes.corners, boxes.scores.copy(), boxes.vectors
         chances = chances_of(scores)
         best = chances.max(axis=1, keepdims=True)
         rivals = chances >= RIVAL * best
-        doubtful = (chances.sum(axis=1) >= THRESHOLD) & (best[:, 0] < SURE) & (rivals.sum(1) > 1)
+        doubtful = (chances.sum(1) >= DOUBT[0]) & (best[:, 0] < DOUBT[1]) & (rivals.sum(1) > 1)
         doubtful &= np.array(self.categories)[chances.argmax(axis=1)] != "person"
         if (doubtful := doubtful & (areas(corners) >= MIN_AREA)).any():
-            logits = classifier.logits(color, corners[doubtful], self.categories)
+            logits = self._classifier.logits(color, corners[doubtful], self.categories)
             logs = log_softmax(np.where(rivals[doubtful], logits, -np.inf), axis=1)
             scores[doubtful] += logs.clip(min=-MAX_LOSS)
         return Boxes(corners, scores, vectors)
