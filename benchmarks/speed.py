@@ -234,7 +234,7 @@ def building(out):
         first, waits = 0, []
         for result in watch.results:
             waits.append(sum(watch.steps[first : first + result["relocalized_at"] + 1]))
-            first += result["steps"]
+            first += result["steps"] + 1  # The last decision is to stop.
         figures.append(np.array([np.median(watch.steps), np.mean(watch.steps), np.median(waits)]))
         print(
             f"{world.grid.known_area:.0f} m² with {len(world.objects)} objects, {first} steps: "

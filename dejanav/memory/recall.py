@@ -13,8 +13,6 @@ from dejanav.memory.scene_graph.layout import numbered, seen_from
 from dejanav.memory.storage.store import Store
 from dejanav.memory.update.merging import Overlay, merged_passages
 
-#: The meters of unknown space around the map, so that a planner need not grow it.
-MARGIN = 0.6
 #: The overlay is kept while its match has moved by less than these meters and radians.
 SHOWN_ERROR = 0.025, 0.004
 
@@ -153,7 +151,7 @@ def _combined(parts: Sequence[World], lookalikes: Sequence[World]) -> World:
             if corrected or not grid.sample(grid.evidence, item.points).any():
                 objects.append(item)
         world = _over(world, part, objects)
-    return world.replace(grid=world.grid.covering(world.grid.corners, MARGIN))
+    return world
 
 
 def _over(world: World, part: World, objects: Sequence[Instance]) -> World:

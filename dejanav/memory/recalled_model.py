@@ -18,6 +18,8 @@ from dejanav.memory.update.commit import remembered_id
 
 #: Remembered surfaces are set back by this much, in meters, to allow for a small misalignment.
 SETBACK = 0.03
+#: The meters of unknown space around the map, so that a planner need not grow it.
+MARGIN = 0.6
 #: A large map is transformed again only within this many meters of the robot, a laser's range.
 WINDOW = 12.0
 #: That holds up to these meters and radians of change. The seam at the window's edge is then
@@ -46,6 +48,7 @@ class RecalledModel:
             self._center = pose
             return self._patched(whole[1], warp, pose)
         world = self._transformed(stored, warp, resolution)
+        world = world.replace(grid=world.grid.covering(world.grid.corners, MARGIN))
         self._whole, self._center = (warp, world) if stored.grid.is_large else None, None
         return world
 

@@ -8,6 +8,8 @@ from dejanav import Grid, Instance, Observation, Pose, Situation, World, around,
 from dejanav.core.grid.ray_casting import open_corridors
 from dejanav.memory.update import merging
 from dejanav.plugins.policy.approach import MAX_AIMS, Approach
+from dejanav.plugins.policy.candidates import Candidates
+from dejanav.plugins.policy.options import PolicyOptions
 
 
 def random_grid(rng, side, origin=(0.0, 0.0)):
@@ -65,3 +67,12 @@ def test_of_very_many_objects_the_nearest_are_approached_and_kept_to():
     first = target_at(1000)
     assert sorted(item.id for item in approach.aims) == list(range(MAX_AIMS, 2 * MAX_AIMS))
     assert target_at(0) is first
+
+
+def test_far_objects_count_once_no_near_one_is_worth_a_visit():
+    near, far = chair(1, 5, 0), chair(2, 60, 0)
+    world = World(grid=Grid.unknown(0.5, margin=70), objects=(near, far))
+    candidates = Candidates(lambda item: 1.0, PolicyOptions())
+    assert [item.id for item in candidates.among(world, Pose(), 0)] == [1]
+    candidates.defer([near], 0)
+    assert [item.id for item in candidates.among(world, Pose(), 1)] == [1, 2]

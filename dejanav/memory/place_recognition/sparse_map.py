@@ -19,10 +19,15 @@ class SparseMap(MatchMap):
         self._blocks, dense = Blocks(world.grid), MatchMap(world)
         super().__init__(world.replace(grid=Grid.unknown(world.grid.resolution)))
         self.corners = world.grid.corners
-        self.scan, self.surface, self.field = dense.scan, dense.surface, dense.field
+        self.scan, self.field = dense.scan, dense.field
+        self.surface = dense.surface[dense.surface[:, 0].argsort(kind="stable")]
+        self._xs = self.surface[:, 0].copy()
         self._margin = MARGIN + max((item.size for item in world.objects), default=0.0)
 
     def around(self, other: MatchMap, warp: Warp) -> MatchMap:
         part, margin = copy.copy(self), self._margin + warp.most_bend
         part.grid = self._blocks.part(warp.apply(other.corners), margin)
+        (left, bottom), _, (right, top), _ = part.grid.corners
+        strip = self.surface[slice(*self._xs.searchsorted([left, right]))]
+        part.surface = strip[(bottom <= strip[:, 1]) & (strip[:, 1] < top)]
         return part

@@ -16,8 +16,7 @@ from dejanav.core.types.world import World
 from dejanav.memory.place_recognition.deformation import Warp
 from dejanav.memory.place_recognition.hypotheses import Told
 from dejanav.memory.place_recognition.live_matching import LiveMap, LiveMatcher
-from dejanav.memory.recall import MARGIN
-from dejanav.memory.recalled_model import remembered
+from dejanav.memory.recalled_model import MARGIN, remembered
 from dejanav.memory.sharing.frames import WarpChain, overlaid
 from dejanav.memory.sharing.pace import Pace
 from dejanav.memory.sharing.reports import Miss, Report

@@ -29,14 +29,20 @@ class Approach:
         #: When the target was last checked, and where the robot last had none.
         self.checked_at, self._start = 0.0, Pose()
 
+    def start(self, pose: Pose) -> Pose:
+        """Where the approach began, or would. Aims are chosen from there, so that they hold."""
+        return self._start if self.target else pose
+
     def update(
         self, situation: Situation, aims: list[Instance], reach: Callable[[Instance], float]
     ) -> Target | None:
         """The target for some objects; None if there are none."""
         now = situation.observation.time
-        self._start = self._start if self.target else situation.pose
+        self._start = self.start(situation.pose)
         aims = sorted(aims, key=lambda item: item.distance(self._start))[:MAX_AIMS]
-        if {item.id for item in aims} != {item.id for item in self.aims}:
+        if self.target is None:
+            self._poses.clear()
+        elif {item.id for item in aims} != {item.id for item in self.aims}:
             self.target = None
         self.aims = aims
         if not aims or (self.target and now < self.checked_at + CHECK_INTERVAL):
@@ -47,7 +53,7 @@ class Approach:
         for item in aims:
             points, poses = self._poses.get(item.id, (None, np.empty((0, 2))))
             near = item.distance(situation.pose) < reach(item) + NEAR
-            if near or self.target is None or points is not item.points:
+            if near or points is not item.points:
                 fresh = approach_poses(grid, item, reach(item) - tolerance)
                 self._poses[item.id] = item.points, fresh
                 changed = changed or not np.array_equal(fresh, poses)

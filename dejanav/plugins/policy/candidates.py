@@ -1,9 +1,9 @@
 """The probability that a mapped object is the goal, and which objects are worth a visit."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from dejanav import Instance, World
+from dejanav import Instance, Pose, World, around
 from dejanav.plugins.policy.options import PolicyOptions
 
 #: Confirmations that may fail before a doubtful object is rejected. A likely one gets one more.
@@ -13,6 +13,8 @@ ATTEMPTS = 2
 PRIOR_VIEWS = 0.5
 #: Below this probability an object is not worth a look even after a long search.
 NEGLIGIBLE = 0.05
+#: On a large map, objects within this many meters along x and y come first: a house's extent.
+NEARBY = 16.0
 
 
 class Candidates:
@@ -43,17 +45,19 @@ class Candidates:
         relaxed = 1 - self._options.relaxation * min(self.effort, 1)
         return self.posterior(item) >= relaxed * self._options.stop_probability
 
-    def among(self, world: World) -> list[Instance]:
-        """The objects that may be the goal, and have not been rejected."""
-        known = self._known
-        self._known = {id(o): known.get(id(o)) or (o, self._likeness(o)) for o in world.objects}
-        return [
-            item
-            for item, likeness in self._known.values()
-            if likeness
-            and self.posterior(item) >= self._threshold(0)
-            and self.attempts[item.id] < ATTEMPTS + self.certain(item)
-        ]
+    def among(self, world: World, pose: Pose, time: float) -> list[Instance]:
+        """The objects that may be the goal, and have not been rejected.
+
+        On a large map, those around a pose suffice if any of them is worth a visit.
+        """
+        if len(self._known) > 2 * len(world.objects):
+            known = self._known
+            self._known = {id(o): known[id(o)] for o in world.objects if id(o) in known}
+        if world.grid.is_large:
+            near = self._possible(around(world.objects, pose.square(NEARBY)))
+            if any(self.worth_a_visit(item, item.distance(pose), time) for item in near):
+                return near
+        return self._possible(world.objects)
 
     def worth_a_visit(self, item: Instance, distance: float, time: float) -> bool:
         """Whether the object is due, and likely enough to repay the way there."""
@@ -63,6 +67,17 @@ class Candidates:
     def defer(self, items: list[Instance], time: float) -> None:
         """No way to them was found at this time."""
         self.deferred |= {item.id: time + self._options.retry_after for item in items}
+
+    def _possible(self, objects: Sequence[Instance]) -> list[Instance]:
+        known, least = self._known, self._threshold(0)
+        known |= {id(o): (o, self._likeness(o)) for o in objects if id(o) not in known}
+        return [
+            item
+            for item in objects
+            if known[id(item)][1]
+            and self.posterior(item) >= least
+            and self.attempts[item.id] < ATTEMPTS + self.certain(item)
+        ]
 
     def _threshold(self, distance: float) -> float:
         """For a visit. It falls as the search goes on, because ever less is left to search."""

@@ -56,7 +56,7 @@ class ObjectSeeker(GoalSeeker):
             self._spot, self._spot_since = situation.pose, self._now
             self._candidates.effort += moved / self._options.long_search
         self._candidates.error_rate = self._percept.miss_rate
-        self.state, choice = self._transition(situation, self._candidates.among(situation.world))
+        self.state, choice = self._transition(situation)
         self._context.layers["policy"] = dejanav.TextLayer(text=self.state.value)
         return choice
 
@@ -73,8 +73,9 @@ class ObjectSeeker(GoalSeeker):
     def relax(self) -> None:
         self._candidates.effort, self._candidates.deferred, self.failure = 1.0, {}, None
 
-    def _transition(self, situation: Situation, items: list[Instance]) -> tuple[State, Choice]:
+    def _transition(self, situation: Situation) -> tuple[State, Choice]:
         pose, candidates = situation.pose, self._candidates
+        items = candidates.among(situation.world, self._approach.start(pose), self._now)
         reached = [item for item in items if self._bearing(situation, item) is not None]
         if any(candidates.certain(item) and self._measured(item) for item in reached):
             return State.CONFIRM, Stop.ARRIVED
@@ -106,7 +107,7 @@ class ObjectSeeker(GoalSeeker):
         if self._candidates.attempts[item.id] == 1 and not trusted:
             distances = self._options.viewing_distance
             self._look = viewing_target(situation, item, distances, self._context.body)
-        return self._transition(situation, self._candidates.among(situation.world))
+        return self._transition(situation)
 
     def _reach_of(self, item: Instance) -> float:
         return self._reach * (1 - CLOSER) ** self._candidates.attempts[item.id]
