@@ -53,7 +53,7 @@ FUNCTION_WORDS = {
     " within arm's/easy? reach of, a/one/few step/steps away? from, close together,"
     " next/close/adjacent to each/one other/another, by its side, at its side, up against,"
     " pulled/pushed/drawn up? to/against, a/within short distance/way/walk away? from/of, hug~,"
-    " within touching/reaching distance of, in its vicinity",
+    " within touching/reaching distance of, in its vicinity, a stone 's throw away? from",
     "NEAR:robot": "nearby, close by",
     "FAR": "far away? from where?, away from where?, distant from, nowhere near, a long way from",
     "SAME": "in? the? same room/space/area as/with? where?, in its room,"
@@ -61,13 +61,15 @@ FUNCTION_WORDS = {
     " roommate/roommates of/with, in a/the/one room together/along with?, together with,"
     " in a/the room shared with, in a/the room that? it shares with, in one room,"
     " along with, facing, faces, opposite to/of/from?, across from, co located with,"
+    " across the room from, in with,"
     " colocated with, accompanied by, in the company of",
     "APART": "in a? different/separate/another/other room from/than/to",
     "WITH": "with, containing, having, holding, housing, featuring, including, where, wherever,"
-    " in which, furnished/equipped with, on which, home to",
+    " in which, furnished/equipped/topped with, on/upon/atop which, on top of which, home to,"
+    " supporting, bearing",
     "WHOSE_ROOM": "in? whose room",
     "HAS": "has, have, has/have/is got, contain/contains, hold/holds, houses, features, includes,"
-    " is where",
+    " supports, is where",
     "WITHOUT": "without, lacking, lacks, free of",
     "BOUND:lower": "more/farther/further than, at least, no less/closer/nearer than",
     "BOUND:upper": "less/closer/nearer than, at most, no more/farther/further than",
@@ -84,8 +86,10 @@ FUNCTION_WORDS = {
     " not the one i/we want/mean/need",
     "RANK:nearest": "nearest, closest, nearer, closer, most nearby, least distant/far,"
     " near/by/beside me/you/us, close/next to me/you/us, as near/close as possible,"
+    " handiest, soonest, quickest/easiest/fastest to reach/get to?,"
     f" {_HAVING} shortest/smallest/least/minimum distance",
     "RANK:farthest": "farthest/furthest/farther/further away?, most distant/remote, remotest,"
+    " least close/near, the longest way away?, takes the? longest to reach/get to?,"
     f" as far away? as possible, {_HAVING} longest/largest/greatest/maximum distance",
     "RANK:largest": "largest, biggest, larger, bigger, big, large, main, master",
     "RANK:smallest": "smallest, tiniest, smaller, small, little",
@@ -93,7 +97,7 @@ FUNCTION_WORDS = {
     "FROM": "from, from where",
     "FOR": "for",
     "TO": "to, toward, towards, into, onto, up/over/down/across/on/back/along/off/through to/into,"
-    " as far as, all the way to, until, till, in the direction of, to where",
+    " on over to, as far as, all the way to, until, till, in the direction of, to where",
     "GO": "go~, goes, walk~, drive~, move~, head~, navigate~, proceed~, travel~, roll~, run, come~,"
     " get~, continue~, carry on, keep going/walking/driving/moving, return~, approach~, reach~,"
     " visit~, enter~, step, advance~, take, bring/lead/guide/escort/direct/send me/us over? to,"
@@ -103,7 +107,7 @@ FUNCTION_WORDS = {
     " go/head/walk/drive/move/come/get over, position/place/put yourself, set off/out, hit,"
     " pull up, stand, stay, destination, goal, target, swing/drop by, pop, follow the way/path,"
     " get/go/come/move/drive as near/close as you can, get/come as near/close as possible,"
-    " make a beeline for/to, off you go",
+    " make a beeline for/to, off you go, the/your/our next stop/destination/goal",
     "EXPLORE": "explore the? house/home/building/flat/apartment/place/everything?, look around,"
     " map the house/home/building/flat/apartment/place, build/make a map",
     "STOP": "stop~, wait~, halt, come to a stop/halt",
@@ -118,12 +122,13 @@ FUNCTION_WORDS = {
     "PASS": "pass~ by/through?, past, through, thru, via, by way of, across, cross~, traverse~,"
     " down, along, follow~, cut through/across, go~/walk~/drive~/move~ by/around,"
     " to the end/far/other side/end? of",
-    "TURN": "turn~, rotate~, veer~, bear~, swing, spin, pivot, face, make, hang, keep",
+    "TURN": "turn~, rotate~, veer~, bear, swing, spin, pivot, face, make, hang, keep",
     "SIDE:left": "on/to the/your left hand? side?",
     "SIDE:right": "on/to the/your right hand? side?",
     "SIDE:ahead": "in front of you, ahead of you",
-    "WAY:left": "left, leftward, leftwards, counterclockwise, anticlockwise, counter clockwise",
-    "WAY:right": "right, rightward, rightwards, clockwise",
+    "WAY:left": "bearing? left, leftward, leftwards, counterclockwise, anticlockwise,"
+    " counter clockwise",
+    "WAY:right": "bearing? right, rightward, rightwards, clockwise",
     "WAY:half_left": "slight/slightly/half left, slightly to the/your left",
     "WAY:half_right": "slight/slightly/half right, slightly to the/your right",
     "WAY:ahead": "straight ahead/on/forward?, ahead, forward, forwards, onward, onwards",
@@ -178,7 +183,9 @@ FUNCTION_WORDS = {
     " be grateful/glad/happy/thankful if, i guess/think/believe/suppose, probably, yes, yeah, um,"
     " not any other one?, no other one?, be a dear and?, was, were, hope~ that?,"
     " i/we/they/people keep/put/left/placed, if it is not too much trouble, no rush/hurry,"
-    " from where you are, would like/love it if",
+    " from where you are, would like/love it if, is? there? any chance that?, by any chance,"
+    " do you think/suppose/reckon, as well, ty, has/have been left/put, was/were left/put,"
+    " someone/somebody has? left/put/placed",
 }
 
 #: Types of room, with spellings beside those of the `Vocabulary`. The empty name is any room.

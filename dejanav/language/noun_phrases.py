@@ -110,7 +110,9 @@ class NounPhrases:
             between = cursor.take("(POSSESSIVE NEAR?)? (LOOK|RANK)*")
             adjectives += [token for token in between if token.value not in _BY_DISTANCE]
             by = next((token.value for token in between if token.value in _BY_DISTANCE), None)
-            referent = self._compound(referent, like or antecedent, negated, by)
+            again = like is None and cursor.sees("ONE")  # "The sink, the bathroom one."
+            second = self._noun(set(), like or antecedent, fresh=not again)
+            referent = self._compound(referent, second, negated, by)
         cursor.take("POSSESSIVE")
         while cursor.sees(f"(COMMA? OR|COMMA (?={NOUN} COMMA? OR)) (THE|A)? {NOUN}"):
             cursor.take("COMMA? OR? (THE|A)?")
@@ -157,13 +159,12 @@ class NounPhrases:
         return referent
 
     def _compound(
-        self, first: Referent, like: Referent | None, negated: bool, by: str | None
+        self, first: Referent, second: Referent, negated: bool, by: str | None
     ) -> Referent:
         """The noun after another: "kitchen chair", "the sofa's room", or a terse "tv bedroom".
 
         `by` is a superlative of distance between them, as in "the sofa's nearest plant".
         """
-        second = self._noun(set(), like, fresh=True)
         if by:
             second.rank = by, first if first.kind == "object" else None
             if first.kind == "object":

@@ -99,7 +99,8 @@ class Statements:
                 self._add("pass", self._phrases.subject())
         elif verb := cursor.take("GO|FIND|STOP"):
             self._verb = verb[0].tag
-            if self._steps and cursor.sees("(TO|THERE)* END"):  # "Go there."
+            # "Go there." After a terse "chair; kitchen", that is not meant of the room.
+            if self._steps and _kind(self._steps[-1]) != "room" and cursor.sees("(TO|THERE)* END"):
                 self._steps[-1].verb = self._steps[-1].verb or self._verb
         elif cursor.take("TO|THERE"):
             self._verb = self._verb or "GO"

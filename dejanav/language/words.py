@@ -22,6 +22,10 @@ _REWRITES = {
     r"\b(another|the other)(?=[.,;!?]|$)": r"\1 one",
     # Symbols and abbreviations.
     r"@": " at ",
+    # Keys and values, as in "target=chair | room=kitchen".
+    r"(^|[,;|] ?)(room|location|area|place) ?:|\b(room|location|area|place) ?=": ", in the ",
+    r"\b(near|by|beside|on|in|under) ?[:=]": r"\1 ",
+    r"[|=]": ",",
     r"°": " degrees",
     r"\band/or\b": "or",
     r"\bw/o\b": "without",
@@ -33,6 +37,7 @@ _REWRITES = {
     r"\b(is|are|do|does|should|must|would|could|has|have)n'?t\b": r"\1 not",
     r"\blet'?s\b": "let us",
     r"\b(it|that|there|where|what|here|which)'s\b|\b(that|there|where)s\b": r"\1\2 is",
+    r"'s got\b": " has",
     r"\bi'?m\b": "i am",
     r"\bit is (?=(the|a|an) )": "",
     r"\bis (what|where) (i|we|you)( (am|are|after|want|need|should|you|to|go))+\b(?! \w)": "go",
@@ -41,6 +46,7 @@ _REWRITES = {
     r"'re\b": " are",
     r"'ve\b": " have",
     r"\bthan (any|every|all( the)?) (others|rest|other( \w+)?)\b": "",
+    r"(?<=\w)-(adjacent|facing)\b": "'s",
     r"\bbedside(?! (table|lamp))": "bed",
 }
 
