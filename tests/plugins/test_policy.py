@@ -107,6 +107,15 @@ def test_it_does_not_stop_at_what_is_only_remembered_if_no_second_look_is_possib
     assert stop is Stop.UNREACHABLE
 
 
+@pytest.mark.parametrize(("slip", "arrived"), [(0.0, True), (0.12, False)])
+def test_a_detected_range_counts_from_where_the_robot_now_is(slip, arrived):
+    seen = dejanav.Detection(category="oven", score=0.9, points=np.array([[0.95, 0, 0.8]]))
+    stages, first = stages_for(OVEN), at(2.2, 0, room(), oven(0.3))  # The map has it at 0.8 m.
+    stages.choose(first.model_copy(update={"percept": Percept(time=0, detections=(seen,))}))
+    later = at(2.2 - slip, 1, room(), oven()).model_copy(update={"percept": None})
+    assert (stages.choose(later) is Stop.ARRIVED) == arrived
+
+
 def test_it_goes_closer_if_navigation_arrives_out_of_reach():
     stages, situation = stages_for(OVEN), at(0.5, 0, room(), oven())
     first = stages.choose(situation)

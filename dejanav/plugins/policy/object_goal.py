@@ -43,14 +43,18 @@ class ObjectSeeker(GoalSeeker):
         self._subject, self._looked_at = 0, 0.0
         #: Where the robot stands, and since when.
         self._spot: Pose | None = None
-        self._spot_since, self._now, self._percept = 0.0, 0.0, dejanav.Percept(time=-1.0)
+        self._spot_since, self._now = 0.0, 0.0
+        #: The latest percept, and where the robot was when it came.
+        self._percept, self._perceived_from = dejanav.Percept(time=-1.0), Pose()
 
     @property
     def at_goal(self) -> bool:
         return self.state in (State.CONFIRM, State.REJECT)
 
     def choose(self, situation: Situation) -> Choice:
-        self._now, self._percept = situation.observation.time, situation.percept or self._percept
+        self._now = situation.observation.time
+        if situation.percept:
+            self._percept, self._perceived_from = situation.percept, situation.pose
         moved = self._spot.distance(situation.pose) if self._spot else 0.0
         if self._spot is None or moved > SAME_SPOT:
             self._spot, self._spot_since = situation.pose, self._now
@@ -77,7 +81,7 @@ class ObjectSeeker(GoalSeeker):
         pose, candidates = situation.pose, self._candidates
         items = candidates.among(situation.world, self._approach.start(pose), self._now)
         reached = [item for item in items if self._bearing(situation, item) is not None]
-        if any(candidates.certain(item) and self._measured(item) for item in reached):
+        if any(candidates.certain(item) and self._measured(item, pose) for item in reached):
             return State.CONFIRM, Stop.ARRIVED
         present = items if self.state is State.REJECT else reached
         subject = next((item for item in present if item.id == self._subject), None)
@@ -120,10 +124,11 @@ class ObjectSeeker(GoalSeeker):
         near, points = within_reach(situation.world.static.grid, item, np.array([pose[:2]]), reach)
         return pose.bearing(points[0]) if near[0] else None
 
-    def _measured(self, item: Instance) -> bool:
+    def _measured(self, item: Instance, pose: Pose) -> bool:
         """Whether a detection from this spot has it within reach, since the map may drift."""
+        here = self._perceived_from.to(pose)[:2]  # The robot slips as it turns.
         return min(item.last_seen, self._percept.time) >= self._spot_since and any(
-            np.hypot(*found.points[:, :2].T).min(initial=np.inf) <= self._reach
+            np.hypot(*(found.points[:, :2] - here).T).min(initial=np.inf) <= self._reach
             for found in self._percept.detections
             if found.category in item.evidence
         )
