@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Set
 from contextlib import suppress
+from functools import cache, partial
 from typing import Protocol
 
 import numpy as np
@@ -157,11 +158,12 @@ class FastMarching(Navigation):
     ) -> Iterator[tuple[Exceptions, Floats | None, float]]:
         """What to plan with, in order: a short way, a coarse route's next leg, the whole grid."""
         world, pose, time = situation.world, situation.pose, situation.observation.time
+        routed = cache(partial(next_leg, world, pose, target))
         for exceptions in self._blockages.options(world, pose, time, self._avoid):
             if is_hierarchical(world) and target is not self._off_route:
                 if target.distance(pose) < MIN_ROUTE:
                     yield exceptions, None, MIN_ROUTE
-                if (leg := next_leg(world, pose, target)) is not None:
+                if (leg := routed()) is not None:
                     yield exceptions, leg, math.inf
                     self._off_route = target
             yield exceptions, None, math.inf
