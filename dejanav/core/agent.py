@@ -131,8 +131,9 @@ class Agent:
 
     def _with_zones(self, situation: Situation) -> Situation:
         zones = situation.world.zones + self.zones
-        if zones != (self._filter.zones if self._filter else ()):
-            self._filter = ZoneFilter(zones, self.context.body) if zones else None
+        obeyed = zones + self._storeys.keep_out
+        if obeyed != (self._filter.zones if self._filter else ()):
+            self._filter = ZoneFilter(obeyed, self.context.body) if obeyed else None
         if not self.zones:
             return situation
         return situation.model_copy(update={"world": situation.world.replace(zones=zones)})
@@ -145,6 +146,6 @@ class Agent:
         if way_out and self.estimate.status != "doubtful":
             leaving = self._stages.escape(situation, way_out)
         action = leaving or self._decide(zones.applied(situation))
-        if action is Stop.UNREACHABLE:
+        if action is Stop.UNREACHABLE and situation.world.zones:
             self.reason = f"{self.reason} Keep-out zones count as obstacles."
         return action

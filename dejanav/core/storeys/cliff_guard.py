@@ -54,7 +54,7 @@ class CliffGuard:
         return None if wanted == self.looks else Look.DOWN if wanted > self.looks else Look.UP
 
     def guarded(self, action: Action, pose: Pose, terrain: Terrain, climbing: bool) -> Action:
-        """The action, if its ground is safe. Only a climb goes over a second step."""
+        """The action, if its ground is safe. Only a climb goes down a second step."""
         if not (stride := self._stride(action)):
             return action
         along, across = np.mgrid[0 : abs(stride) + MARGIN : terrain.frame.resolution, -1:1:3j]
@@ -62,11 +62,8 @@ class CliffGuard:
         ground, limit = terrain.frame.sample(terrain.height, spots), step_limit(self._body)
         if np.isnan(ground).mean() > MAX_UNSEEN and self.look_down(pose):
             return Look.DOWN
-        falls = ground[:-RISER, 1] - ground[RISER:, 1] > limit
-        descends = (ground[:, 1] < min(-limit, ground[0, 1] - 2 * LEVEL)).any()
-        # From a first step, the corner of the second may lead over the side of the flight.
-        ascends = 2 * LEVEL < ground[0, 1] < limit and (ground > limit).any()
-        leaves = not climbing and (descends or ascends)
+        falls = ground[:-RISER] - ground[RISER:] > limit
+        leaves = not climbing and (ground[:, 1] < min(-limit, ground[0, 1] - 2 * LEVEL)).any()
         void = terrain.frame.sample(terrain.void, spots[RISER:])
         self._refused = bool(leaves or falls.any() or void.any())
         return Move.WAIT if self._refused else action

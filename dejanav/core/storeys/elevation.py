@@ -61,8 +61,7 @@ class ElevationMap:
         """Where the body can walk, as of the last image."""
         if self._terrain is None:
             top, _, bound = self._layers
-            void = bound < self.z - self._body.max_step
-            self._terrain = Terrain(self._grid, top, void, self._body)
+            self._terrain = Terrain(self._grid, top, bound.copy(), self.z, self._body)
         return self._terrain
 
     def add(self, depth: Floats, camera: Camera, pose: Pose, climbing: bool) -> None:
@@ -161,10 +160,15 @@ def _rasterize(
                 continue
             dx, dy = cos * ray[0] - sin * ray[1], sin * ray[0] + cos * ray[1]
             z, level = eye[2] + ray[2] * min(value, max_depth), math.hypot(dx, dy)
-            along = (eye[2] + step) / -ray[2]  # Where the ray is a step below the feet.
-            if z < -step - FLAT and along * level < RANGE:
-                i, j = int((eye[1] + along * dy) / CELL), int((eye[0] + along * dx) / CELL)
-                seen[2, i, j] = -step
+            if z < -step - FLAT:  # A ray bounds the ground, from where it is a step below the feet.
+                first, last = (eye[2] + step) / -ray[2], (eye[2] - max(z, -BAND_DEPTH)) / -ray[2]
+                for k in range(int((last - first) / CELL) + 1):
+                    along = first + k * CELL
+                    if along * level >= RANGE:
+                        break
+                    i, j = int((eye[1] + along * dy) / CELL), int((eye[0] + along * dx) / CELL)
+                    if not eye[2] + along * ray[2] >= seen[2, i, j]:
+                        seen[2, i, j] = eye[2] + along * ray[2]
             if value * level < RANGE and -BAND_DEPTH < z <= roof:
                 i, j = int((eye[1] + value * dy) / CELL), int((eye[0] + value * dx) / CELL)
                 if not z <= seen[0, i, j]:
@@ -206,7 +210,7 @@ def _fuse(
                 top[i, j] = np.nan
             if bound[i, j] < z - BAND_DEPTH:
                 bound[i, j] = np.nan
-            if not np.isnan(seen[2, i, j]):
+            if not (np.isnan(seen[2, i, j]) or seen[2, i, j] + z >= bound[i, j]):
                 bound[i, j] = seen[2, i, j] + z
             new = seen[0, i, j] + z
             if not np.isnan(new):

@@ -3,11 +3,13 @@
 from functools import cached_property
 
 import numpy as np
+import shapely
 from scipy import ndimage
 
 from dejanav.core.geometry.poses import Pose
 from dejanav.core.grid.distance_transform import distance_within
 from dejanav.core.grid.occupancy import Grid
+from dejanav.core.types.annotations import Zone
 from dejanav.core.types.arrays import Floats, Mask, kernel
 from dejanav.core.types.body import Body
 from dejanav.core.types.storeys import STOREY_HEIGHT, Passage
@@ -16,6 +18,8 @@ from dejanav.core.types.storeys import STOREY_HEIGHT, Passage
 MAX_GAP = 5
 #: A riser may be spread over this many cells, as its face has points at any height.
 RISER = 2
+#: Beside an edge, rays get two steps down within this many cells, which is less than a tread.
+SHADOW = 3
 #: Ground within this many meters of a height is level with it.
 LEVEL = 0.04
 #: Ground is off the floor when it is this many meters beyond one step.
@@ -27,6 +31,8 @@ MIN_AREA = 0.05
 FLIGHT_RISE, MAX_HIDDEN = 0.28, 1.2
 #: A passage's entry lies this many meters before its first step.
 ENTRY_DISTANCE = 0.4
+#: The first step lies within this many meters of the middle of the second, along rows and columns.
+FOOT = 0.8
 #: A step may be this many meters higher than the body's: a floor's finish, and the map's noise.
 STEP_TOLERANCE = 0.035
 
@@ -37,10 +43,13 @@ def step_limit(body: Body) -> float:
 
 
 class Terrain:
-    """One state of an elevation map. `void` has the cells over which rays passed far down."""
+    """One state of an elevation map, with the robot's feet at `z`.
 
-    def __init__(self, frame: Grid, top: Floats, void: Mask, body: Body) -> None:
-        self.frame, self._top, self._void, self._body = frame, top, void, body
+    `bound` is how low rays have passed over each cell, which bounds its ground from above.
+    """
+
+    def __init__(self, frame: Grid, top: Floats, bound: Floats, z: float, body: Body) -> None:
+        self.frame, self._top, self._bound, self._z, self._body = frame, top, bound, z, body
 
     @cached_property
     def height(self) -> Floats:
@@ -57,18 +66,23 @@ class Terrain:
     @cached_property
     def void(self) -> Mask:
         """Those of them where the ground is more than a step down."""
-        return self._void & self.unseen
+        return (self._bound < self._z - self._body.max_step) & self.unseen
 
     @cached_property
     def rims(self) -> Mask:
         """Cells more than a step above one close by: obstacles, and the edges of drops."""
-        lowest = ndimage.minimum_filter(np.where(self.unseen, np.inf, self.height), 2 * RISER + 1)
-        return np.asarray(self.height - lowest > step_limit(self._body))
+        return self._above(np.inf)
 
     @cached_property
     def grid(self) -> Grid:
-        """The map to walk by, in which all but seen ground is an obstacle."""
-        closed = self.rims | ndimage.binary_erosion(self.unseen, border_value=1)
+        """The map to walk by, in which all but seen ground is an obstacle.
+
+        An edge hides the ground just beyond it, which is at most a step above what lies further.
+        A ray may also have passed under a flight, so this closes no ground above the feet.
+        """
+        further = ndimage.minimum_filter(np.where(self.void, self._bound, np.inf), 2 * SHADOW + 1)
+        edges = self._above(further + step_limit(self._body)) & (self.height < self._z + LEVEL)
+        closed = self.rims | edges | ndimage.binary_erosion(self.unseen, border_value=1)
         return Grid.from_masks(~closed, closed, self.frame.resolution, self.frame.origin)
 
     def under(self, pose: Pose) -> float:
@@ -84,6 +98,27 @@ class Terrain:
 
     def passages(self) -> list[Passage]:
         """The flights and ramps that lead off the floor."""
+        return [passage for passage, _ in self._flights]
+
+    def first_steps(self) -> tuple[Zone, ...]:
+        """A keep-out zone at the foot of each flight up.
+
+        A floor's map takes the first step for floor. A robot that turns there may slip onto the
+        second, and from that over an open side.
+        """
+        size, zones = self.frame.resolution, []
+        low = (self.height > 2 * LEVEL) & (self.height < step_limit(self._body))
+        for upper in (upper for passage, upper in self._flights if passage.rise > 0):
+            rising = upper | low | (~self.rims & (self.height > 2 * LEVEL))
+            near = ndimage.binary_dilation(upper, iterations=round(FOOT / size), mask=rising)
+            hull = shapely.MultiPoint(self.frame.points(np.argwhere(near & low))).convex_hull
+            if hull.area:
+                zones.append(Zone(name="first step", outline=tuple(hull.exterior.coords)))
+        return tuple(zones)
+
+    @cached_property
+    def _flights(self) -> list[tuple[Passage, Mask]]:
+        """Each passage, with its cells that are more than a step off the floor."""
         size, radius = self.frame.resolution, self._body.radius
         roomy = distance_within(self.rims, size, radius + size) >= radius
         walkable = roomy & ndimage.binary_erosion(~self.unseen, iterations=2)
@@ -107,8 +142,13 @@ class Terrain:
                     feet = floor & ndimage.binary_dilation(hidden)
                 if feet.any():
                     path = self._path(floor, feet, part & far)
-                    found.append(Passage(path=path, rise=sign * STOREY_HEIGHT))
+                    found.append((Passage(path=path, rise=sign * STOREY_HEIGHT), part & far))
         return found
+
+    def _above(self, hidden: Floats | float) -> Mask:
+        """Cells more than a step above one close by, if unseen ground has these heights."""
+        lowest = ndimage.minimum_filter(np.where(self.unseen, hidden, self.height), 2 * RISER + 1)
+        return np.asarray(self.height - lowest > step_limit(self._body))
 
     def _path(self, *masks: Mask) -> Floats:
         """An entry on the floor, the foot that is nearest the far cells, and their middle."""

@@ -13,6 +13,7 @@ from dejanav.core.storeys.elevation import ElevationMap
 from dejanav.core.storeys.passages import Passages
 from dejanav.core.storeys.terrain import BEYOND_STEP, LEVEL, Terrain
 from dejanav.core.types.actions import Action, Move
+from dejanav.core.types.annotations import Zone
 from dejanav.core.types.layers import GridLayer
 from dejanav.core.types.observation import Estimate, Observation
 from dejanav.core.types.storeys import STOREY_HEIGHT, Passage, Ride, same_level
@@ -69,6 +70,7 @@ class StoreyTracker:
         self._ground = ElevationMap(self._body) if climbs else None
         self._climb: Climb | None = None
         self._surveyed_at: Pose | None = None
+        self._first_steps: tuple[Zone, ...] = ()
 
     @property
     def between(self) -> bool:
@@ -83,6 +85,11 @@ class StoreyTracker:
     def others(self) -> tuple[World, ...]:
         """The other storeys of this visit, as they were left."""
         return tuple(s.world for s in self._storeys if s is not self._here and s.world)
+
+    @property
+    def keep_out(self) -> tuple[Zone, ...]:
+        """The first steps of the flights nearby, unless the robot is to take one."""
+        return () if self._climb else self._first_steps
 
     def locate(self, observation: Observation) -> tuple[Observation, Estimate]:
         """Localize. The observation comes back with its camera as high as it is over the floor."""
@@ -105,6 +112,7 @@ class StoreyTracker:
         if self._ground:
             if estimate.corrections:
                 self._ground.move(estimate.pose.compose(expected.inverse()))
+                self._surveyed_at = None
             observation, estimate = self._walk(self._ground, observation, estimate)
         if not self._on_stairs:
             self._here.passages.correct(estimate)
@@ -185,6 +193,7 @@ class StoreyTracker:
             self._surveyed_at, terrain = pose, ground.terrain
             for passage in terrain.passages():
                 self._here.passages.add(passage)
+            self._first_steps = terrain.first_steps()
             self._stages.context.layers["elevation"] = GridLayer(
                 values=terrain.height,
                 origin=terrain.frame.origin,
