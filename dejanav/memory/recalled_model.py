@@ -64,18 +64,20 @@ class RecalledModel:
         back, former = warp.inverse(), defaultdict(list)
         for old in self._view.history:
             former[old.category].append(back.carry(Pose(old.x, old.y))[:2])
-        world = back.world(stored, resolution)
+        world = back.world(stored.replace(objects=()), resolution)
         return world.replace(
-            objects=remembered(world.objects, self._number, time.time()),
+            objects=remembered(stored.objects, back, self._number, time.time()),
             passages=tuple(passage for passage in world.passages if passage.kind != "carry"),
             former_places=dict(former),
             router=_router(self._view, warp),
         )
 
 
-def remembered(objects: Sequence[Instance], model: int, now: float) -> tuple[Instance, ...]:
-    """A model's objects as a visit recalls them. Their `last_seen` counts from `now`."""
-    points = np.concatenate([np.empty((0, 4)), *(item.points for item in objects)])
+def remembered(
+    objects: Sequence[Instance], warp: Warp, model: int, now: float
+) -> tuple[Instance, ...]:
+    """A model's objects as a visit recalls them, in its frame. `last_seen` counts from `now`."""
+    points = warp.surfaces(objects)
     points[:, :2] = in_front(points, -SETBACK)
     ends = accumulate(len(item.points) for item in objects)
     return tuple(

@@ -64,10 +64,15 @@ class Warp:
         error = self.carry(pose).to(other.carry(pose))
         return Pose().distance(error) < meters and abs(error.yaw) < radians
 
-    def instances(self, objects: Sequence[Instance]) -> tuple[Instance, ...]:
-        """Move objects."""
+    def surfaces(self, objects: Sequence[Instance]) -> Floats:
+        """The points of some objects, moved and end to end."""
         points = self.apply(np.concatenate([np.empty((0, 4)), *(item.points for item in objects)]))
         points[:, 3] = (points[:, 3] + self._rigid.yaw) % (2 * np.pi)
+        return points
+
+    def instances(self, objects: Sequence[Instance]) -> tuple[Instance, ...]:
+        """Move objects."""
+        points = self.surfaces(objects)
         ends = accumulate(len(item.points) for item in objects)
         return tuple(
             item.replace(points=points[end - len(item.points) : end])

@@ -162,7 +162,7 @@ class MapExchange:
         for number, report, chain in heard:
             objects, now = chain.objects(report.world).objects, time.monotonic()
             times = [item.last_seen for item in objects]
-            sightings += zip(remembered(objects, number, now), times, strict=True)
+            sightings += zip(remembered(objects, Warp(Pose()), number, now), times, strict=True)
             departed = [*departed, *(miss.moved(chain) for miss in report.misses)]
         self._basis = basis
         self.shared.news = News(self._grid if heard else None, sightings, departed, offset)
