@@ -17,7 +17,7 @@ from dejanav.plugins.perception.boxes import areas, overlaps
 PHOTOS, WALK = SHARED / "data/real/coco-household", SHARED / "data/real/hololens-kitchen"
 CATEGORIES = {"bed", "chair", "fridge", "microwave", "oven", "plant", "sink", "sofa", "table"}
 CATEGORIES |= {"toilet", "tv"}
-OPTION = "--set=perception.objects"
+OPTION, WORDS = "--set=perception.objects", dejanav.Vocabulary()
 #: Boxes count from this share of the image, and match from this intersection over union.
 LEAST_AREA, LEAST_IOU = 0.01, 0.35
 #: The walk's large furniture, model-labelled: the names that are right, and x, y from the start.
@@ -36,24 +36,33 @@ FURNITURE = {
 NEAR, LARGE = 1.0, 1.2
 
 
+def matched(found, truth):
+    """The score of each detection that counts, with whether it is right; and the true objects.
+
+    Detections are a name, a score and a box, the likeliest first. A small true box is neither
+    missed, nor makes its detection wrong.
+    """
+    outcomes, total = [], 0
+    for name in CATEGORIES:
+        true = np.array([box for n, *box in truth if WORDS(n) == name]).reshape(-1, 4)
+        total += (areas(true) > LEAST_AREA).sum()
+        for chance, box in ((chance, np.array(box)) for n, chance, box in found if n == name):
+            (ious,), _ = overlaps(box[None], true)
+            if right := ious.max(initial=0) >= LEAST_IOU:
+                box, true = true[ious.argmax()], np.delete(true, ious.argmax(), axis=0)
+            if areas(box) > LEAST_AREA:
+                outcomes.append((chance, int(right)))
+    return outcomes, total
+
+
 def score(found):
-    """Recall and precision. A small true box is neither missed, nor makes its detection wrong."""
-    words, right, wrong, total = dejanav.Vocabulary(), 0, 0, 0
+    """Recall and precision."""
+    rights, total = [], 0
     for file, entry in json.loads((PHOTOS / "boxes.json").read_text()).items():
-        for name in CATEGORIES:
-            true = np.array([box for n, *box in entry["boxes"] if words(n) == name]).reshape(-1, 4)
-            total += (areas(true) > LEAST_AREA).sum()
-            for one in found:
-                if one["file"].endswith(file) and one["category"] == name:
-                    (ious,), _ = overlaps(box := np.array([one["box"]]), true)
-                    if ious.max(initial=0) >= LEAST_IOU:
-                        right += areas(true[ious.argmax()]) > LEAST_AREA
-                        true = np.delete(true, ious.argmax(), axis=0)
-                    else:
-                        wrong += areas(box[0]) > LEAST_AREA
-    return (
-        f"recall {right / total:.2f}, precision {right / (right + wrong):.2f}, of {total} objects"
-    )
+        own = [(o["category"], o["score"], o["box"]) for o in found if o["file"].endswith(file)]
+        outcomes, count = matched(own, entry["boxes"])
+        rights, total = rights + [right for _, right in outcomes], total + count
+    return f"recall {sum(rights) / total:.2f}, precision {np.mean(rights):.2f}, of {total} objects"
 
 
 def photos(out):

@@ -25,8 +25,8 @@ class Weights(NamedTuple):
     offset: float
 
 
-#: For a category that both models know, and for one that only one knows. The first, and the limits
-#: below, were chosen by the Brier score on renders and on photos, in 8 and in 32 bits.
+#: For a category that both models know, and for one that only one knows. With the first and the
+#: limits below, the Brier score is within 0.02 of its neighbors' best (benchmarks/fusion.py).
 BOTH, CLOSED_ONLY, OPEN_ONLY = Weights(0.6, 0.65, 1.8), Weights(1, 0, -1.4), Weights(0, 1.2, 2.4)
 #: The log-odds lost for each logit by which the open-vocabulary model prefers another category.
 #: The closed set is sure that a painting is a television, since it has no better name for it.
