@@ -55,7 +55,8 @@ def _sites(markers: Markers, grid: Grid, gap: float) -> Iterator[Markers]:
 
 def _linked(markers: Markers, grid: Grid, gap: float) -> list[Markers]:
     """The groups that are joined by steps of at most `gap` meters, none of them through a wall."""
-    links = shapely.dwithin(markers[:, None], markers, gap)
+    # Before shapely 2.2, a function fails if it is given both an array and a view of it.
+    links = shapely.dwithin(markers[:, None].copy(), markers, gap)
     steps = shapely.shortest_line(*markers[np.argwhere(links).T])
     ends = shapely.get_coordinates(steps)
     links[links.nonzero()] = in_sight(grid, grid.walls, ends[::2], ends[1::2])
