@@ -39,7 +39,8 @@ class FieldOfView(NamedTuple):
             right, span, limit = -sensor.fov / 2, sensor.fov, sensor.max_depth
         else:
             right, limit = sensor.first_angle, sensor.max_range
-            span = sensor.spacing * (sensor.beams - 1)
+            closed = math.isclose(sensor.spacing * sensor.beams, math.tau)
+            span = math.tau if closed else sensor.spacing * (sensor.beams - 1)
         mount = sensor.mount
         return FieldOfView(Pose(mount.x, mount.y, mount.yaw + right), mount.z, span, limit)
 
@@ -54,6 +55,7 @@ class Coverage:
         self._free_space, self._reachable = free_space, reachable
         self._pending: list[tuple[Pose, float, FieldOfView]] = []
         self._count = 0
+        self._last: tuple[Pose, float, float, float] | None = None
 
     @property
     def seen(self) -> Mask:
@@ -79,7 +81,11 @@ class Coverage:
         looks, self._pending = self._pending, []
         for pose, floor, (edge, height, span, limit) in looks:
             sensor, z = pose.compose(edge), floor + height
-            gaps = math.ceil(span * limit / size / GAP)
+            # A sensor that sees all around shows nothing new as the robot turns.
+            sensor = Pose(sensor.x, sensor.y) if span == math.tau else sensor
+            if (look := (sensor, z, span, limit)) == self._last:
+                continue
+            self._last, gaps = look, math.ceil(span * limit / size / GAP)
             ranges = fan(free_space.outline_at(z, join=True), sensor, span / gaps, gaps + 1, limit)
             eye = (sensor.x - left) / size, (sensor.y - bottom) / size, float(sensor.yaw)
             storey = free_space.scene.storey_at(z)

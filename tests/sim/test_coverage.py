@@ -1,10 +1,11 @@
 import math
+from unittest import mock
 
 import numpy as np
 import pytest
 from helpers import flat, piece
 
-from dejanav import Body, ObjectGoal, PointGoal, Pose, Vocabulary
+from dejanav import Body, Laser, ObjectGoal, PointGoal, Pose, Vocabulary
 from dejanav.sim import geodesics
 from dejanav.sim.coverage import GAP, STEP, Coverage, FieldOfView
 from dejanav.sim.free_space import FreeSpace
@@ -52,3 +53,13 @@ def test_a_scene_keeps_only_its_latest_distance_fields(floor, monkeypatch, limit
     distances = [truth.distance(PointGoal(x=x, y=1), start) for x in (2, 3, 4, 2)]
     assert distances == pytest.approx([0.7, 1.7, 2.7, 0.7], abs=0.05)
     assert len(floor.fields) == 2
+
+
+def test_a_laser_that_sees_all_around_is_cast_once_for_all_headings(floor):
+    coverage, view = Coverage(floor, lambda: floor.standable[None]), FieldOfView.of(Laser())
+    (x, y, _), (other_x, other_y, _) = floor.spots[[0, -1]]
+    for pose in (Pose(x, y, 0), Pose(x, y, 1), Pose(other_x, other_y, 1)):
+        coverage.look(pose, 0.0, view)
+    with mock.patch("dejanav.sim.coverage.fan", wraps=fan) as cast:
+        assert coverage.share > 0
+    assert cast.call_count == 2
