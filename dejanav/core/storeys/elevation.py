@@ -61,7 +61,7 @@ class ElevationMap:
         """Where the body can walk, as of the last image."""
         if self._terrain is None:
             top, _, bound = self._layers
-            self._terrain = Terrain(self._grid, top, bound.copy(), self.z, self._body)
+            self._terrain = Terrain(self._grid, top, bound, self.z, self._body)
         return self._terrain
 
     def add(self, depth: Floats, camera: Camera, pose: Pose, climbing: bool) -> None:

@@ -107,9 +107,10 @@ class Terrain:
         second, and from that over an open side.
         """
         size, zones = self.frame.resolution, []
-        low = (self.height > 2 * LEVEL) & (self.height < step_limit(self._body))
+        raised = self.height > 2 * LEVEL
+        low = raised & (self.height < step_limit(self._body))
         for upper in (upper for passage, upper in self._flights if passage.rise > 0):
-            rising = upper | low | (~self.rims & (self.height > 2 * LEVEL))
+            rising = low | (raised & ~self.rims)
             near = ndimage.binary_dilation(upper, iterations=round(FOOT / size), mask=rising)
             hull = shapely.MultiPoint(self.frame.points(np.argwhere(near & low))).convex_hull
             if hull.area:

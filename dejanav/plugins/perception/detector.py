@@ -199,12 +199,12 @@ class Detector(Perception):
         names, chances = self._models.categories, chances_of(boxes.scores)
         kinds = [kind_of(names[k]) for k in chances.argmax(axis=1)]
         rows = [k for k in distinct(boxes.corners, chances) if chances[k].max() >= THRESHOLD]
-        solids = list(map(Solid.trimmed, solids, kinds))
+        trimmed = {k: solids[k].trimmed(kinds[k]) for k in rows}
         # A table's box holds its chairs too, and a sofa's whoever sits on it.
-        loose = {k: solids[k].mask for k in rows if kinds[k].loose}
+        loose = {k: solid.mask for k, solid in trimmed.items() if kinds[k].loose}
         free = ~np.any([np.zeros(colors.shape[:2], bool), *loose.values()], axis=0)
-        for k in rows:
-            solid = solids[k] if k in loose else solids[k].only(free[solids[k].mask])
+        for k, whole in trimmed.items():
+            solid = whole if k in loose else whole.only(free[whole.mask])
             if solid.mask.any():
                 yield from detection_of(
                     dict(zip(names, chances[k].tolist(), strict=True)),
