@@ -23,9 +23,7 @@ from dejanav.cli import (
     words,
 )
 from dejanav.core.errors import InputError
-
-#: New objects between collections: seven times the default, so that large arrays do not pile up.
-GC_THRESHOLD = 5000
+from dejanav.core.garbage import seldom_collected
 
 
 class _Mistake(click.ClickException):
@@ -50,9 +48,8 @@ def main() -> None:
     """Exploration and object-goal navigation with a memory that lasts."""
     # The arrays are small, so more threads only spin. --workers is the way to use more cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Or the garbage collector would walk the libraries often as they load, and once more at exit.
-    gc.set_threshold(GC_THRESHOLD)
-    atexit.register(gc.freeze)
+    click.get_current_context().with_resource(seldom_collected())
+    atexit.register(gc.freeze)  # Or the garbage collector would walk the libraries once more.
     logging.basicConfig(format="Warning: %(message)s")
 
 

@@ -8,9 +8,9 @@ from dejanav.core.types.objects import Instance
 from dejanav.core.types.world import World
 from dejanav.memory.place_recognition.deformation import Warp
 from dejanav.memory.place_recognition.hypotheses import Match
-from dejanav.memory.recalled_model import RecalledModel
+from dejanav.memory.place_recognition.index import PlaceIndex
+from dejanav.memory.recalled_model import MARGIN, RecalledModel
 from dejanav.memory.scene_graph.layout import numbered, seen_from
-from dejanav.memory.storage.store import Store
 from dejanav.memory.update.merging import Overlay, merged_passages
 
 #: The overlay is kept while its match has moved by less than these meters and radians.
@@ -22,7 +22,7 @@ _Version = tuple[int, Pose, int]
 class Recall:
     """Keeps an overlay of the matched models, and makes it anew when they or their poses change."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, index: PlaceIndex) -> None:
         self.overlay: Overlay | None = None
         #: The building that the robot is said to be in, and the number of its storey there.
         self.building: int | None = None
@@ -32,7 +32,7 @@ class Recall:
         self.others: dict[int, tuple[World, Warp]] = {}
         self._first: Match | None = None
         self._frame, self._elevation = Pose(), 0.0
-        self._store, self._revision = store, store.revision()
+        self._index, self._store, self._revision = index, index.store, index.store.revision()
         self._shown: list[tuple[Match, bool]] = []
         #: By the id of a matched model: its id, frame and revision today, and its edited content.
         self._models: dict[int, tuple[_Version | None, RecalledModel | None]] = {}
@@ -98,6 +98,12 @@ class Recall:
         current = self._store.current(number)
         return current and (*current, self._store.tables.require(current[0]).revision)
 
+    def _read(self, number: int, version: _Version) -> RecalledModel:
+        """The index has decoded the map already, to recognize it."""
+        today, _, revision = version
+        inferred = self._index.map_of(today, revision).unabridged()
+        return RecalledModel(number, self._store.view(today), inferred)
+
     def _place(self, first: Match, matches: list[Match], live: World, pose: Pose) -> None:
         """Find the building, and recall its other storeys; or else those of a lookalike."""
         layout = self._store.layout(first.model)
@@ -117,14 +123,12 @@ class Recall:
         if number not in self._models:
             with self._store.transaction():
                 version = self._version(number)
-                view = version and self._store.view(version[0])
-                self._models[number] = version, RecalledModel(number, view) if view else None
+                self._models[number] = version, version and self._read(number, version)
         version, model = self._models[number]
         if model is None:  # It has been erased, but the robot may be standing in its map.
             maps = (match.stored for match, _ in self._shown if match.model == number)
-            grids = (stored.around(stored, Warp(Pose())).grid for stored in maps)
-            erased = World(grid=next(grids, Grid.unknown(resolution)))
-            return warp.inverse().world(erased, resolution)
+            grid = next((stored.unabridged().grid for stored in maps), Grid.unknown(resolution))
+            return warp.inverse().world(World(grid=grid), resolution, MARGIN)
         if version and version[0] != number:
             warp = Warp(version[1].compose(warp.pose))
         return model.world(warp, resolution, pose)

@@ -3,13 +3,12 @@
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import accumulate
 
 import numpy as np
 
 from dejanav.core.geometry.poses import Pose
 from dejanav.core.types.arrays import Floats
-from dejanav.core.types.objects import Instance, around
+from dejanav.core.types.objects import Instance, around, with_points
 from dejanav.core.types.world import Router, World
 from dejanav.memory.place_recognition.deformation import Warp
 from dejanav.memory.place_recognition.descriptors import in_front
@@ -30,8 +29,8 @@ SEAM = 0.15, 0.012
 class RecalledModel:
     """Follows a match as it is refined. Of a large map, only a window is resampled each time."""
 
-    def __init__(self, number: int, view: ModelView) -> None:
-        self._number, self._view = number, view
+    def __init__(self, number: int, view: ModelView, inferred: World) -> None:
+        self._number, self._view, self._stored = number, view, view.edited(inferred)
         #: The warp and the result of the last time that the whole map was transformed.
         self._whole: tuple[Warp, World] | None = None
         #: The middle of the window that has been brought up to date since then.
@@ -43,17 +42,16 @@ class RecalledModel:
 
     def world(self, warp: Warp, resolution: float, pose: Pose) -> World:
         """The map in the live frame, which `warp` takes to the model's. The robot is at `pose`."""
-        stored, whole = self._view.world, self._whole
+        stored, whole = self._stored, self._whole
         if whole and whole[0].agrees(warp, pose, *SEAM):
             self._center = pose
             return self._patched(whole[1], warp, pose)
         world = self._transformed(stored, warp, resolution)
-        world = world.replace(grid=world.grid.covering(world.grid.corners, MARGIN))
         self._whole, self._center = (warp, world) if stored.grid.is_large else None, None
         return world
 
     def _patched(self, whole: World, warp: Warp, pose: Pose) -> World:
-        stored, box = self._view.world, warp.carry(pose).square(np.sqrt(2) * WINDOW + SEAM[0])
+        stored, box = self._stored, warp.carry(pose).square(np.sqrt(2) * WINDOW + SEAM[0])
         near = stored.replace(grid=stored.grid.excerpt(box), objects=around(stored.objects, box))
         near = self._transformed(near, warp, whole.grid.resolution)
         objects = {item.id: item for item in (*whole.objects, *near.objects)}
@@ -64,7 +62,7 @@ class RecalledModel:
         back, former = warp.inverse(), defaultdict(list)
         for old in self._view.history:
             former[old.category].append(back.carry(Pose(old.x, old.y))[:2])
-        world = back.world(stored.replace(objects=()), resolution)
+        world = back.world(stored.replace(objects=()), resolution, MARGIN)
         return world.replace(
             objects=remembered(stored.objects, back, self._number, time.time()),
             passages=tuple(passage for passage in world.passages if passage.kind != "carry"),
@@ -79,15 +77,9 @@ def remembered(
     """A model's objects as a visit recalls them, in its frame. `last_seen` counts from `now`."""
     points = warp.surfaces(objects)
     points[:, :2] = in_front(points, -SETBACK)
-    ends = accumulate(len(item.points) for item in objects)
-    return tuple(
-        item.replace(
-            id=remembered_id(model, item.id),
-            points=points[end - len(item.points) : end],
-            last_seen=min(item.last_seen - now, -1),
-        )
-        for item, end in zip(objects, ends, strict=True)
-    )
+    ids = [remembered_id(model, item.id) for item in objects]
+    ages = [min(item.last_seen - now, -1.0) for item in objects]
+    return with_points(objects, points, id=ids, last_seen=ages)
 
 
 def _router(view: ModelView, warp: Warp) -> Router:

@@ -47,7 +47,7 @@ class StoreyVisit:
 
     def __init__(self, index: PlaceIndex, body: Body, sharing: Sharing, world: World) -> None:
         self.recognizer = Recognizer(index, sharing.building)
-        self.recall, self.changes = Recall(index.store), ChangeDetector(body)
+        self.recall, self.changes = Recall(index), ChangeDetector(body)
         #: The map and the pose in the last step here.
         self.world, self.pose = world, Pose()
         #: Where the robot last came to this storey or left it.

@@ -11,6 +11,7 @@ from scipy import ndimage
 from dejanav import Grid, Pose, World
 from dejanav.core.grid import blocks
 from dejanav.core.grid.movable import MOVABLE_SIZE, movable
+from dejanav.core.grid.resampling import close_and_outline
 from dejanav.memory.place_recognition.alignment import MatchMap
 from dejanav.memory.place_recognition.deformation import Warp
 from dejanav.memory.place_recognition.sparse_map import SparseMap
@@ -49,6 +50,7 @@ def test_a_bent_map_shows_what_the_warp_takes_to_each_cell(backward):
     warp = Warp(Pose(0.3, -1.1, 0.7), (-2.0, -1.0), shifts, backward)
     new = warp.world(World(grid=old), 0.04).grid
     sources = warp.inverse().apply(new.centers())
+    close_and_outline(old.evidence, old.height)
     assert np.array_equal(new.evidence, old.sample(old.evidence, sources))
     assert np.array_equal(new.height, old.sample(old.height, sources))
     assert new.known_area == pytest.approx(old.known_area, rel=0.15)

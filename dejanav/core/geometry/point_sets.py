@@ -1,6 +1,7 @@
 """Compiled searches over small sets of surface points: x, y, z and viewing direction."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -57,8 +58,14 @@ def moved_points(points: Floats, pose: Pose) -> Floats:
 
 def bounds_of(points: Floats) -> Floats:
     """The least and the greatest x, y, z."""
-    bounds = np.empty((2, 3))
-    _bounds(np.ascontiguousarray(points), bounds)
+    bounds: Floats = bounds_of_parts(points, [len(points)])[0]
+    return bounds
+
+
+def bounds_of_parts(points: Floats, ends: Sequence[int]) -> Floats:
+    """`bounds_of` each of several sets that lie end to end."""
+    bounds = np.empty((len(ends), 2, 3))
+    _bounds(np.ascontiguousarray(points), np.array(ends, dtype=np.int64), bounds)
     return bounds
 
 
@@ -106,12 +113,13 @@ def _move(points: Floats, x: float, y: float, yaw: float) -> None:
 
 
 @kernel
-def _bounds(points: Floats, bounds: Floats) -> None:
-    for axis in range(3):
-        low, high = np.inf, -np.inf
-        for k in range(len(points)):
-            low, high = min(low, points[k, axis]), max(high, points[k, axis])
-        bounds[0, axis], bounds[1, axis] = low, high
+def _bounds(points: Floats, ends: Ints, bounds: Floats) -> None:
+    for part in range(len(ends)):
+        for axis in range(3):
+            low, high = np.inf, -np.inf
+            for k in range(ends[part - 1] if part else 0, ends[part]):
+                low, high = min(low, points[k, axis]), max(high, points[k, axis])
+            bounds[part, 0, axis], bounds[part, 1, axis] = low, high
 
 
 @kernel

@@ -1,7 +1,7 @@
 """Obstacles that may move away."""
 
 import numpy as np
-from scipy import ndimage
+import scipy  # Its parts load when they are used, which `dejanav plugins` does not.
 
 from dejanav.core.grid.distance_transform import distance_within
 from dejanav.core.grid.occupancy import Grid, cells_of
@@ -39,7 +39,7 @@ def bottleneck_obstacles(grid: Grid) -> Floats:
     A person who stands close to a door jamb is mapped as part of the wall, and leaves such a gap.
     """
     (least, enough), size = BOTTLENECK, grid.resolution
-    labels = ndimage.label(grid.free & (grid.clearance >= enough))[0]
+    labels = scipy.ndimage.label(grid.free & (grid.clearance >= enough))[0]
     labels[(np.bincount(labels.ravel()) * size**2 < MIN_OPEN_AREA).take(labels)] = 0
     gaps = _meeting_cells(labels, grid.free & (grid.clearance >= least), round(MOVABLE_SIZE / size))
     reach = enough + 2 * size

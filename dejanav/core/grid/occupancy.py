@@ -3,8 +3,8 @@
 import cmath
 import itertools
 import math
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -14,6 +14,7 @@ from pydantic import Field, model_validator
 from dejanav.core.geometry.poses import Box, Pose
 from dejanav.core.grid.distance_transform import distance_within, distances_at, update_distances
 from dejanav.core.grid.pages import zeros
+from dejanav.core.grid.resampling import close_and_outline, resample
 from dejanav.core.types.arrays import Floats, Ints, Mask, Record, kernel, shaped
 
 #: Obstacles at least this high, in centimeters, are taken for walls.
@@ -274,20 +275,30 @@ class Grid(Record):
 
     def moved(self, pose: Pose, resolution: float) -> "Grid":
         """This grid, whose frame lies at `pose`, resampled in the parent frame."""
-        source = self.cropped()
-        _join_diagonals(source.evidence, source.height)
-        target = Grid.unknown(resolution, pose.apply(source.corners))
-        # Where the first cell's center lies in the source, and a step along a row; in its cells.
-        back = pose.inverse()
-        first = complex(*(back.apply(target.points([0, 0])) - source.origin)) / self.resolution
-        step = cmath.rect(resolution / self.resolution, back.yaw)
-        _resample(source.evidence, source.height, first, step, target.evidence, target.height)
+        return self.warped(pose.apply, partial(pull_rigidly, pose.inverse()), resolution).cropped()
+
+    def warped(
+        self,
+        forward: Callable[[Floats], Floats],
+        pull: Callable[["Grid", "Grid"], None],
+        resolution: float,
+        margin: float = 0.0,
+    ) -> "Grid":
+        """This grid in the frame that `forward` takes points to, with a margin of unknown space.
+
+        `pull` fills the second grid's cells from where they lie in the first.
+        """
+        source = self._window(0, 0, *self.shape)
+        if not len(outline := close_and_outline(source.evidence, source.height)):
+            return Grid.unknown(resolution)
+        corners = forward(self.points(outline - 0.5))
+        target = Grid.unknown(resolution, corners, margin)
+        pull(source, target)
         if resolution > self.resolution:  # Sampling alone would step over thin walls.
-            solid = np.argwhere(source.occupied)
-            cells = tuple(target.cells(pose.apply(source.points(solid))).T)
+            cells = tuple(target.cells(forward(source.points(cells_of(source.occupied)))).T)
             target.evidence[cells] = source.evidence[source.occupied]
             target.height[cells] = source.height[source.occupied]
-        return target.cropped()
+        return target
 
     def over(self, older: "Grid") -> "Grid":
         """This grid laid over an older one of the same frame and resolution.
@@ -338,6 +349,13 @@ class Grid(Record):
 def cells_of(mask: Mask) -> Ints:
     """The rows and columns of the set cells: `np.argwhere`, several times as fast on a map."""
     return np.column_stack(np.divmod(np.flatnonzero(mask), mask.shape[1]))
+
+
+def pull_rigidly(pose: Pose, source: Grid, target: Grid) -> None:
+    """Fill a blank grid, whose frame lies at a pose in that of another."""
+    first = complex(*(pose.apply(target.points([0, 0])) - source.origin)) / source.resolution
+    step = cmath.rect(target.resolution / source.resolution, pose.yaw)
+    resample(source.evidence, source.height, first, step, target.evidence, target.height)
 
 
 def _inside(top: int, left: int, bottom: int, right: int) -> tuple[slice, slice]:
@@ -395,33 +413,6 @@ def _free(
             top, bottom = min(top, row), max(bottom, row)
             left, right = min(left, column), max(right, column)
     return top, left, bottom, right
-
-
-@kernel
-def _join_diagonals(evidence: Ints, height: Ints) -> None:
-    # Obstacles that touch only at a corner get a side in common, or resampling would part them.
-    # Of the two cells that would do, the one less surely free is taken.
-    for row in range(len(evidence) - 1):
-        for column in range(evidence.shape[1] - 1):
-            for own, other in ((column, column + 1), (column + 1, column)):
-                if evidence[row, own] > 0 and evidence[row + 1, other] > 0:
-                    beside, above = evidence[row, other], evidence[row + 1, own]
-                    if beside <= 0 and above <= 0:
-                        cell = (row, other) if beside >= above else (row + 1, own)
-                        evidence[cell], height[cell] = evidence[row, own], height[row, own]
-
-
-@kernel
-def _resample(
-    evidence: Ints, height: Ints, first: complex, step: complex, new: Ints, new_height: Ints
-) -> None:
-    for i in range(new.shape[0]):
-        x, y = first.real - i * step.imag, first.imag + i * step.real
-        for j in range(new.shape[1]):
-            column, row = x + j * step.real, y + j * step.imag
-            if 0 <= row < evidence.shape[0] and 0 <= column < evidence.shape[1]:
-                cell = np.uint32(row), np.uint32(column)
-                new[i, j], new_height[i, j] = evidence[cell], height[cell]
 
 
 @kernel

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 #: A layer of this many bytes gets pages of its own. Those that are never written take no memory.
-OWN_PAGES = 2**22
+OWN_PAGES = 2**24
 #: A map of this many cells, 145 m square, is worth the time that it takes to save memory.
 LARGE_MAP = 2**23
 

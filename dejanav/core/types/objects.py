@@ -1,14 +1,22 @@
 """Object instances, fused across views."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import accumulate
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
-from dejanav.core.geometry.point_sets import any_near, bounds_of, covered, moved_points, thin_points
+from dejanav.core.geometry.point_sets import (
+    any_near,
+    bounds_of,
+    bounds_of_parts,
+    covered,
+    moved_points,
+    thin_points,
+)
 from dejanav.core.geometry.poses import Box, Pose
 from dejanav.core.types.appearance import Embedding
 from dejanav.core.types.arrays import Floats, Record, shaped
@@ -208,6 +216,24 @@ _DERIVED = (
     ({"points"}, ("bounds", "box", "size")),
     ({"evidence", "retyped"}, ("category", "detected", "shares")),
 )
+
+
+def with_points(
+    objects: Sequence[Instance], points: Floats, **fields: Sequence[object]
+) -> tuple[Instance, ...]:
+    """Copies with new points, given end to end, and with each one's value of some other fields.
+
+    It serves a building's thousands at once, so nothing is validated.
+    """
+    ends = list(accumulate(len(item.points) for item in objects))
+    bounds, copies = bounds_of_parts(points, ends), []
+    boxes = map(tuple, bounds[..., :2].reshape(-1, 4).tolist())
+    parts = map(points.__getitem__, map(slice, [0, *ends], ends))
+    names = "points", "bounds", "box", *fields
+    for item, *values in zip(objects, parts, bounds, boxes, *fields.values(), strict=True):
+        copies.append(copy := item.model_copy(update=dict(zip(names, values, strict=True))))
+        vars(copy).pop("size", None)
+    return tuple(copies)
 
 
 def around(objects: Iterable[Instance], box: Box, gap: float = 0.0) -> list[Instance]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from dejanav.core.config.documents import Document
 from dejanav.core.files import write_text
+from dejanav.core.garbage import seldom_collected
 from dejanav.core.interfaces import Memory
 from dejanav.core.pipeline import Pipeline
 from dejanav.core.stores import Location
@@ -78,7 +79,7 @@ class JobRunner:
             if setup.pending:
                 write_text(setup.pending, json.dumps(self._spectator.finish(result)))
 
-        with self._spectator.watching(episode, job.recording, job.viewer):
+        with seldom_collected(), self._spectator.watching(episode, job.recording, job.viewer):
             result = player.play(episode, receipt, save_pending)
             player.announce(episode, result)
             return self._spectator.finish(result)

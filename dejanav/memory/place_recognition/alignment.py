@@ -45,6 +45,10 @@ class MatchMap:
         #: Without the objects that were rejected, which are no landmarks.
         self.world = world.replace(objects=world.believed)
 
+    def unabridged(self) -> World:
+        """The map that this was made of."""
+        return self.whole
+
     def around(self, other: "MatchMap", warp: Warp) -> "MatchMap":
         """This map, with a `grid` that holds at least the part that `warp` lays another map on."""
         return self

@@ -1,17 +1,17 @@
 """Non-rigid registration: a pose and a smooth deformation field, which takes up drift."""
 
 import cmath
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from functools import partial
 
 import numpy as np
 from scipy.linalg import solveh_banded
 
 from dejanav.core.geometry.poses import Pose
-from dejanav.core.grid.occupancy import CLEARANCE_RANGE, Grid
+from dejanav.core.grid.occupancy import CLEARANCE_RANGE, Grid, pull_rigidly
 from dejanav.core.types.arrays import Floats, Ints, inlined, kernel
-from dejanav.core.types.objects import Instance
+from dejanav.core.types.objects import Instance, with_points
 from dejanav.core.types.world import World
 
 #: The bend is given on a lattice of this spacing, in meters.
@@ -72,28 +72,26 @@ class Warp:
 
     def instances(self, objects: Sequence[Instance]) -> tuple[Instance, ...]:
         """Move objects."""
-        points = self.surfaces(objects)
-        ends = accumulate(len(item.points) for item in objects)
-        return tuple(
-            item.replace(points=points[end - len(item.points) : end])
-            for item, end in zip(objects, ends, strict=True)
-        )
+        return with_points(objects, self.surfaces(objects))
 
-    def world(self, world: World, resolution: float) -> World:
-        """A whole map, resampled."""
+    def world(self, world: World, resolution: float, margin: float = 0.0) -> World:
+        """A whole map, resampled, with a margin of unknown space."""
         if self.shifts is None and not any(self.pose) and resolution == world.grid.resolution:
-            return world
-        grid = world.grid.moved(self._rigid, resolution)
-        if self.shifts is not None:
-            grid = grid.covering(grid.corners, margin=float(np.abs(self.shifts).max()))
-            self.inverse()._resample(world.grid, grid)
+            span = np.reshape(world.grid.span, (2, 2))
+            return world.replace(grid=world.grid.covering(span, margin))
+        pull: Callable[[Grid, Grid], None]
+        if self.shifts is None:
+            pull = partial(pull_rigidly, self._rigid.inverse())
+        else:
+            pull, margin = self.inverse()._resample, margin + float(np.abs(self.shifts).max())
+        grid = world.grid.warped(self.apply, pull, resolution, margin)
         snapshots = [s.model_copy(update={"pose": self.carry(s.pose)}) for s in world.snapshots]
         moved = world.replace(objects=self.instances(world.objects)).annotations_moved(self.carry)
         passages = tuple(passage.moved(self.carry) for passage in world.passages)
         return moved.replace(grid=grid, snapshots=tuple(snapshots), passages=passages)
 
     def _resample(self, source: Grid, target: Grid) -> None:
-        """Give each of a grid's cells the value at the spot that this warp takes it to."""
+        """Give each of a blank grid's cells the value at the spot that this warp takes it to."""
         assert self.shifts is not None
         (x, y, yaw), bend = self._rigid, (*self.origin, self.shifts, self.backward)
         old, new = (
@@ -191,7 +189,6 @@ def _pull(
             shift = _shift(spot, x, y, shifts)
             spot = ((spot - shift) * turn + offset if backward else spot + shift) - corner
             row, column = spot.imag / size, spot.real / size
-            new_evidence[i, j] = new_height[i, j] = 0
             if 0 <= row < evidence.shape[0] and 0 <= column < evidence.shape[1]:
                 cell = np.uint32(row), np.uint32(column)
                 new_evidence[i, j], new_height[i, j] = evidence[cell], height[cell]

@@ -110,9 +110,9 @@ class PlaceIndex:
         """Whether a model was there at the last refresh."""
         return number in self._revisions
 
-    def map_of(self, number: int) -> MatchMap:
-        """A model's map."""
-        return self._maps(number, self._revisions[number])
+    def map_of(self, number: int, revision: int | None = None) -> MatchMap:
+        """A model's map. Outside `current`, give the revision that the model has now."""
+        return self._maps(number, self._revisions[number] if revision is None else revision)
 
     def landmarks(self, number: int) -> Landmarks:
         """Those of `map_of`, which are quicker to read and take little memory."""

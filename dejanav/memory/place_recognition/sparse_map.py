@@ -24,6 +24,9 @@ class SparseMap(MatchMap):
         self._xs = self.surface[:, 0].copy()
         self._margin = MARGIN + max((item.size for item in world.objects), default=0.0)
 
+    def unabridged(self) -> World:
+        return self.whole.replace(grid=self._blocks.part(self.corners))
+
     def around(self, other: MatchMap, warp: Warp) -> MatchMap:
         part, margin = copy.copy(self), self._margin + warp.most_bend
         part.grid = self._blocks.part(warp.apply(other.corners), margin)

@@ -43,13 +43,19 @@ class ModelView:
 
     @cached_property
     def world(self) -> World:
-        """Its map. Only corrections need the graph."""
+        """Its map."""
+        if corrections_in(self._edits):
+            return self.model.world
+        with self._tables.decoding(self._number):
+            world = encoding.decode_world(self._parts)
+        return self.edited(self._words.world(world) if self._words else world)
+
+    def edited(self, inferred: World) -> World:
+        """`world`, if its `Store.inferred_world` is at hand. Only corrections need the graph."""
         if corrections_in(self._edits):
             return self.model.world
         zones, waypoints = marks_in(self._edits)
-        with self._tables.decoding(self._number):
-            world = encoding.decode_world(self._parts).replace(zones=zones, waypoints=waypoints)
-        return self._words.world(world) if self._words else world
+        return inferred.replace(zones=zones, waypoints=waypoints)
 
     @cached_property
     def history(self) -> tuple[Departure, ...]:
