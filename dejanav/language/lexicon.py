@@ -12,7 +12,8 @@ _WAY, _HAVING = "stairs/staircase/lift/elevator", "with/at/has? the?"
 FUNCTION_WORDS = {
     "THE": "the, your",
     "A": "a, an, any, some, whichever, whatever, either, every, all, each, several, many, multiple,"
-    " one/any/either/some/all/each/whichever of, any one of, a few,"
+    " one/any/either/some/all/each/whichever/which of, any one of, a few,"
+    " there is/are more than one, a couple/number of, several/many of,"
     " one/any/either of the two/three/four/many",
     "OTHER": "other, another, different, a different/second",
     "THIS": "this, these, those, said, that/the/this very/same",
@@ -42,14 +43,15 @@ FUNCTION_WORDS = {
     " in a corner of, furnish~, a? part of, share~",
     "OUTSIDE": "outside of?, beyond, out of, elsewhere than in?, not from",
     "ELSEWHERE": "elsewhere, somewhere/anywhere/someplace else",
-    "ON": "on, upon, atop, on top of?",
+    "ON": "on, upon, atop, on top of?, on the top/surface of",
     "UNDER": "under, underneath, beneath, below",
     "AT": "at",
     "NEAR": "near to?, next to, beside, by, close to, close by to, alongside,"
     " adjacent to?, adjoin~, neighbor~, neighbour~, against, touch~, flank~, abut~, border~,"
     " around, behind, in front/back of, above, off, next door to, connect~ to/with, attached to,"
     " at/by/to/on the side/foot/end/head of, side by side with?, to/on the left/right of,"
-    " left of, in the? vicinity/neighborhood/neighbourhood of, in close? proximity to/of/with,"
+    " near/close/next to? where, in the? immediate/close? vicinity/surroundings of,"
+    " left of, in the neighborhood/neighbourhood of, in close? proximity to/of/with,"
     " within arm's/easy? reach of, a/one/few step/steps away? from, close together,"
     " next/close/adjacent to each/one other/another, by its side, at its side, up against,"
     " pulled/pushed/drawn up? to/against, a/within short distance/way/walk away? from/of, hug~,"
@@ -87,13 +89,14 @@ FUNCTION_WORDS = {
     "RANK:nearest": "nearest, closest, nearer, closer, most nearby, least distant/far,"
     " near/by/beside me/you/us, close/next to me/you/us, as near/close as possible,"
     " handiest, soonest, quickest/easiest/fastest to reach/get to?,"
-    f" {_HAVING} shortest/smallest/least/minimum distance",
-    "RANK:farthest": "farthest/furthest/farther/further away?, most distant/remote, remotest,"
-    " least close/near, the longest way away?, takes the? longest to reach/get to?,"
-    f" as far away? as possible, {_HAVING} longest/largest/greatest/maximum distance",
+    f" {_HAVING} shortest/smallest/least/minimum distance, the shortest walk/way/distance away?",
+    "RANK:farthest": "farthest/furthest/farther/further away?, most distant/remote/far away?,"
+    " remotest, least close/near, the longest way/walk away?, takes the? longest to reach/get to?,"
+    " as far away? as possible/feasible, as far away? as you can get?,"
+    f" {_HAVING} longest/largest/greatest/maximum distance",
     "RANK:largest": "largest, biggest, larger, bigger, big, large, main, master",
     "RANK:smallest": "smallest, tiniest, smaller, small, little",
-    "OF": "of, among, amongst, out of all",
+    "OF": "of, among, amongst, out of all, from all/among/amongst",
     "FROM": "from, from where",
     "FOR": "for",
     "TO": "to, toward, towards, into, onto, up/over/down/across/on/back/along/off/through to/into,"
@@ -107,7 +110,8 @@ FUNCTION_WORDS = {
     " go/head/walk/drive/move/come/get over, position/place/put yourself, set off/out, hit,"
     " pull up, stand, stay, destination, goal, target, swing/drop by, pop, follow the way/path,"
     " get/go/come/move/drive as near/close as you can, get/come as near/close as possible,"
-    " make a beeline for/to, off you go, the/your/our next stop/destination/goal",
+    " how do/can/would i/we/you get, make a beeline for/to,"
+    " off you go, the/your/our next stop/destination/goal",
     "EXPLORE": "explore the? house/home/building/flat/apartment/place/everything?, look around,"
     " map the house/home/building/flat/apartment/place, build/make a map",
     "STOP": "stop~, wait~, halt, come to a stop/halt",
@@ -150,7 +154,7 @@ FUNCTION_WORDS = {
     "OR": "or, nor",
     "BUT": "but, though, although, however, yet",
     "REASON": "so that/i/we, because, since, in order to, as i/we",
-    "PERSON": "i, me, we, us, you, u, yourself, where you/i are/am",
+    "PERSON": "i, me, we, us, you, u, yourself, the robot, where you/i are/am",
     # They change the meaning in a way that no query can hold, so they are never passed over.
     "UNSUPPORTED": "if, while, last, twice, bring, fetch, forbid~, forbidden, prohibit~, refuse~,"
     " carry, grab, pick up, put, open, close, clean, turn/switch on/off, what, why, how, away",

@@ -30,15 +30,19 @@ _ADJECTIVE = f"(LOOK (COMMA|AND)?|RANK (ONE? OF (THE|A)*)?|STOREY (?=(LOOK|RANK)
 PHRASE = f"""(({_DETERMINER}+ NEAR?)? {_ADJECTIVE}* (NOT (?=ROOM (THING|ONE)))? ({NOUN}|ONE)
     |IT|THIS)"""
 LENGTH = "((NUMBER|ONE|A) UNIT)"
+#: A superlative with no noun of its own, as in "the chair that is nearest".
+_RANKED = f"RANK (?!RANK* LOOK* ({NOUN}|ONE))"
 RELATION = f"""(IN|OUTSIDE|ON|UNDER|AT|NEAR|FAR|SAME|APART|WITH|WITHOUT|WHOSE_ROOM|BETWEEN|HERE
-    |STOREY|ELSEWHERE|RANK (?!RANK* LOOK* ({NOUN}|ONE))|BOUND? {LENGTH} (FROM|FAR))"""
+    |STOREY|ELSEWHERE|{_RANKED}|BOUND? {LENGTH} (FROM|FAR))"""
 _JOINT = "(COMMA* (AND|BUT)?)"
 #: What may lead up to a relation: "that is also the one that you find ...".
-_LEAD = "(THAT? IT? (FIND? (THE|A)? ONE THAT?)? (FIND|GO)?)"
+_LEAD = f"(THAT? IT? (FIND? (THE|A)? ONE THAT?)? (FIND|GO)? (THE (?={_RANKED}))?)"
 #: "The chair that is red", or "a chair, the red one".
 _LOOKS = f"{_JOINT} {_LEAD} IN? LOOK+ (?!LOOK|{NOUN}) ONE?|COMMA (THE|A) LOOK+ ONE"
 #: "The room the sofa is in."
 _STRANDED = f"THAT? ((THE|A) {NOUN}+|IT) GO? (IN|ON|UNDER|NEAR) (?!{PHRASE})"
+#: "The chair the bed is closest to."
+_STRANDED_RANK = f"THAT? (THE|A) {NOUN}+ THE? RANK (TO|FROM) (?!{PHRASE})"
 _BY_DISTANCE = "nearest", "farthest"
 
 
@@ -79,7 +83,7 @@ class NounPhrases:
     def modify(self, referent: Referent) -> None:
         """Read all the modifiers that follow."""
         antecedent = None if self.focus is referent else self.focus
-        while self._modifier(referent, _Scope(referent, antecedent)):
+        while self._modifier(referent, _Scope(referent, antecedent or _landmark(referent))):
             pass
 
     def _phrase(self, scope: _Scope, like: Referent | None = None) -> Referent:
@@ -213,6 +217,10 @@ class NounPhrases:
                 scope.subject.exclude(other)
         elif top and (looks := cursor.take(_LOOKS)):
             owner.looks += [token.text for token in looks if token.tag == "LOOK"]
+        elif cursor.sees(_STRANDED_RANK):
+            cursor.take("THAT?")
+            anchor = self._head(None)
+            owner.rank = cursor.take("THE? RANK (TO|FROM)")[-2].value, anchor
         elif cursor.sees(_STRANDED) or (
             _any_room(owner) and not owner.links and cursor.sees("THE THING")
         ):
@@ -231,7 +239,7 @@ class NounPhrases:
             pass  # "In the same room that the sofa is in."
         elif owner.rank and not owner.rank[1] and cursor.take(f"(TO|FROM|FAR) (?={PHRASE})"):
             owner.rank = owner.rank[0], self._phrase(scope)
-        elif _any_room(owner) and cursor.take("(THAT|COMMA) (?=(THE|A)? ROOM (?!THING))"):
+        elif _any_room(owner) and cursor.take("(THAT|COMMA|THE|A) (?=(THE|A)? ROOM (?!THING))"):
             owner.absorb(self._phrase(scope))
         elif cursor.take(f"(OF|FROM) (?={PHRASE})" if owner.kind != "room" else f"OF (?={PHRASE})"):
             self._partitive(owner, self._phrase(scope))
@@ -392,6 +400,11 @@ class NounPhrases:
                 owner.relate("has", held, denied)
             if not (cursor.take("COMMA? BUT (?=NO)") or self._takes_and(held)):
                 return held
+
+
+def _landmark(referent: Referent) -> Referent | None:
+    """What it was last related to, as the bed in "in the room of the bed, but not next to it"."""
+    return next((link.to for link in reversed(referent.links) if link.to is not referent), None)
 
 
 def _any_room(referent: Referent) -> bool:

@@ -86,7 +86,9 @@ class Statements:
     def _connective(self) -> bool:
         """Read punctuation, a conjunction or a bare verb, if one comes next."""
         cursor = self._cursor
-        if cursor.take("END|COMMA|AND|BUT|THAT (?=(GO|FIND|TO|FOR)* END)"):
+        if self._steps and cursor.take("AND (?=THE ROOM END)"):  # "Go to the sofa and the kitchen."
+            self._later = self._verb is not None
+        elif cursor.take("END|COMMA|AND|BUT|THAT (?=(GO|FIND|TO|FOR)* END)"):
             self._begin()
         elif cursor.take("THEN"):
             self._begin()
@@ -268,7 +270,7 @@ class Statements:
         if len(steps) != 2 or not all(step.referent for step in steps):
             return steps
         first, second = steps
-        if not (first.verb or second.verb or second.later) and _kind(second) == "room":
+        if not (second.verb or second.later) and _kind(second) == "room":
             first, second = second, first  # A terse "chair, kitchen".
         room, thing = first.referent, second.referent
         if not (

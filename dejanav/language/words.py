@@ -6,6 +6,11 @@ from dejanav.core.types.vocabulary import folded
 
 #: A number, a possessive, a punctuation mark or a word.
 WORD = re.compile(r"\d+(?:\.\d+)?|'s|[.!?;\n]|[,:()\[\]]|[^\s.!?;,:()\[\]'\"*_/-]+")
+#: What "right" may only stress.
+_STRESSED = (
+    "next|beside|by|near|under|in |inside|on |at |to |behind|between|opposite|across from"
+    "|(up )?against"
+)
 #: Regular expressions and their replacements, applied in this order.
 _REWRITES = {
     # Quotes, arrows, dashes and numbered lists.
@@ -14,12 +19,14 @@ _REWRITES = {
     r"-+>|=>|→": " then ",
     r"\s-+\s|--+|[–—]": ",",
     r"(^|(?<=[ ;]))\d\d?[.)] ": "; then ",
-    # "Back" before or after a distance is a direction, and "right next to" is none.
+    # "Back" before or after a distance is a direction, and so is "right" in "then right at the tv".
+    # In "right next to" it is none.
     r"\bback(?= (by |about )?(\d|(a|half|one|two|three|four|five) ))": "backward",
     r"\b(m|met(er|re)s?|cm|feet|foot|steps?) back\b": r"\1 backward",
-    r"(?<!turn )(?<!\ba )(?<!the )(?<!your )\bright (?=next|beside|by|near|under|in |on |at )": "",
-    r"\bright (?=(up )?against)": "",
+    r"\b(then|(and|go|walk|head|bear|veer)(?= right at )) right (?=at |by )": r"\1 turn right ",
+    r"(?<!turn )(?<!\ba )(?<!the )(?<!your )\bright (?=" + _STRESSED + ")": "",
     r"\b(another|the other)(?=[.,;!?]|$)": r"\1 one",
+    r"\b(whichever|whatever)(?= (is|lies|stands) )": r"\1 one",
     # Symbols and abbreviations.
     r"@": " at ",
     # Keys and values, as in "target=chair | room=kitchen".
