@@ -83,7 +83,7 @@ class NounPhrases:
     def modify(self, referent: Referent) -> None:
         """Read all the modifiers that follow."""
         antecedent = None if self.focus is referent else self.focus
-        while self._modifier(referent, _Scope(referent, antecedent or _landmark(referent))):
+        while self._modifier(referent, _Scope(referent, antecedent)):
             pass
 
     def _phrase(self, scope: _Scope, like: Referent | None = None) -> Referent:
@@ -316,6 +316,8 @@ class NounPhrases:
         cursor = self._cursor
         if not cursor.sees(PHRASE):
             return [self._known(scope.antecedent)]
+        if cursor.sees("IT") and not scope.antecedent:
+            scope = replace(scope, antecedent=_landmark(scope.subject))
         anchors = [self._phrase(scope)]
         while True:
             if cursor.take(f"COMMA? OR {tag}? (?={PHRASE})"):

@@ -8,8 +8,7 @@ from dejanav.core.types.vocabulary import folded
 WORD = re.compile(r"\d+(?:\.\d+)?|'s|[.!?;\n]|[,:()\[\]]|[^\s.!?;,:()\[\]'\"*_/-]+")
 #: What "right" may only stress.
 _STRESSED = (
-    "next|beside|by|near|under|in |inside|on |at |to |behind|between|opposite|across from"
-    "|(up )?against"
+    "next|beside|by|near|under|in |inside|on |at |behind|between|opposite|across from|(up )?against"
 )
 #: Regular expressions and their replacements, applied in this order.
 _REWRITES = {
@@ -23,7 +22,8 @@ _REWRITES = {
     # In "right next to" it is none.
     r"\bback(?= (by |about )?(\d|(a|half|one|two|three|four|five) ))": "backward",
     r"\b(m|met(er|re)s?|cm|feet|foot|steps?) back\b": r"\1 backward",
-    r"\b(then|(and|go|walk|head|bear|veer)(?= right at )) right (?=at |by )": r"\1 turn right ",
+    r"\b(then|(pas[st] [^.;]* and|go)(?= right at )) right (?=at |by )": r"\1 turn right ",
+    r"\b(go|walk|drive|come) right (?=to )": r"\1 ",
     r"(?<!turn )(?<!\ba )(?<!the )(?<!your )\bright (?=" + _STRESSED + ")": "",
     r"\b(another|the other)(?=[.,;!?]|$)": r"\1 one",
     r"\b(whichever|whatever)(?= (is|lies|stands) )": r"\1 one",
