@@ -92,10 +92,8 @@ def pieces_of(grid: Grid, mask: Mask) -> list[Floats]:
     """The points of a `frontier_mask`, edge by edge and cut to size. Each has its middle first."""
     if not len(cells := cells_of(mask)):
         return []
-    points, edges = (
-        grid.points(cells),
-        scipy.ndimage.label(mask, np.ones((3, 3)))[0][tuple(cells.T)],
-    )
+    points = grid.points(cells)
+    edges = scipy.ndimage.label(mask, np.ones((3, 3)))[0][tuple(cells.T)]
     corners = np.full((edges.max() + 1, 2), np.inf)
     np.minimum.at(corners, edges, points)
     tiles = np.floor((points - corners[edges]) / PIECE) @ (1, 2**16) + edges * 2.0**32

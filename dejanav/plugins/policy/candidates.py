@@ -50,16 +50,14 @@ class Candidates:
 
         On a large map, those around a pose suffice if any of them is worth a visit.
         """
-        known, objects = self._known, world.objects
-        if len(known) > 2 * len(objects):
-            known = self._known = {id(o): known[id(o)] for o in objects if id(o) in known}
-        known |= {id(o): (o, self._likeness(o)) for o in objects if id(o) not in known}
-        alike = [item for item in objects if known[id(item)][1]]
+        if len(self._known) > 2 * len(world.objects):
+            known = self._known
+            self._known = {id(o): known[id(o)] for o in world.objects if id(o) in known}
         if world.grid.is_large:
-            near = self._possible(around(alike, pose.square(NEARBY)))
+            near = self._possible(around(world.objects, pose.square(NEARBY)))
             if any(self.worth_a_visit(item, item.distance(pose), time) for item in near):
                 return near
-        return self._possible(alike)
+        return self._possible(world.objects)
 
     def worth_a_visit(self, item: Instance, distance: float, time: float) -> bool:
         """Whether the object is due, and likely enough to repay the way there."""
@@ -71,11 +69,13 @@ class Candidates:
         self.deferred |= {item.id: time + self._options.retry_after for item in items}
 
     def _possible(self, objects: Sequence[Instance]) -> list[Instance]:
-        least = self._threshold(0)
+        known, least = self._known, self._threshold(0)
+        known |= {id(o): (o, self._likeness(o)) for o in objects if id(o) not in known}
         return [
             item
             for item in objects
-            if self.posterior(item) >= least
+            if known[id(item)][1]
+            and self.posterior(item) >= least
             and self.attempts[item.id] < ATTEMPTS + self.certain(item)
         ]
 
