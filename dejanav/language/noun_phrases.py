@@ -14,7 +14,7 @@ from dejanav.core.types.goals import HERE
 from dejanav.language.cursor import Cursor
 from dejanav.language.lexicon import FURNITURE, SURFACES
 from dejanav.language.phrase_table import Token
-from dejanav.language.referents import Referent
+from dejanav.language.referents import BY_DISTANCE, Referent
 
 #: Meters of gap from which a thing is "far from" another: across a usual room.
 FAR = 3.0
@@ -43,7 +43,6 @@ _LOOKS = f"{_JOINT} {_LEAD} IN? LOOK+ (?!LOOK|{NOUN}) ONE?|COMMA (THE|A) LOOK+ O
 _STRANDED = f"THAT? ((THE|A) {NOUN}+|IT) GO? (IN|ON|UNDER|NEAR) (?!{PHRASE})"
 #: "The chair the bed is closest to."
 _STRANDED_RANK = f"THAT? (THE|A) {NOUN}+ THE? RANK (TO|FROM) (?!{PHRASE})"
-_BY_DISTANCE = "nearest", "farthest"
 
 
 def meters(tokens: list[Token]) -> float:
@@ -112,8 +111,8 @@ class NounPhrases:
         referent = self._noun(determiners, like or antecedent, fresh=like is not None)
         while cursor.sees(f"(POSSESSIVE NEAR?)? (LOOK|RANK)* ({NOUN}|ONE (?!UNIT))"):
             between = cursor.take("(POSSESSIVE NEAR?)? (LOOK|RANK)*")
-            adjectives += [token for token in between if token.value not in _BY_DISTANCE]
-            by = next((token.value for token in between if token.value in _BY_DISTANCE), None)
+            adjectives += [token for token in between if token.value not in BY_DISTANCE]
+            by = next((token.value for token in between if token.value in BY_DISTANCE), None)
             again = like is None and cursor.sees("ONE")  # "The sink, the bathroom one."
             second = self._noun(set(), like or antecedent, fresh=not again)
             referent = self._compound(referent, second, negated, by)

@@ -12,6 +12,8 @@ from pydantic import TypeAdapter
 from dejanav.core.errors import InputError
 from dejanav.core.types.query import Floor, Kind, Query, Rank, Relation
 
+#: The superlatives that are measured from somewhere.
+BY_DISTANCE = "nearest", "farthest"
 _FLOOR: TypeAdapter[Floor | None] = TypeAdapter(Floor | None)
 _INVERSE = {"in": "has", "on": "has", "under": "on"}
 #: As a landmark, a table may be of any sort.

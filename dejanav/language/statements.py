@@ -14,7 +14,7 @@ from dejanav.core.types.vocabulary import ROOM_SIGNS
 from dejanav.language.cursor import Cursor
 from dejanav.language.noun_phrases import LENGTH, NOUN, PHRASE, RELATION, NounPhrases, meters
 from dejanav.language.phrase_table import Token
-from dejanav.language.referents import Referent
+from dejanav.language.referents import BY_DISTANCE, Referent
 
 #: Radians, counter-clockwise.
 TURNS = {"left": math.pi / 2, "right": -math.pi / 2, "ahead": 0.0, "back": math.pi}
@@ -27,6 +27,8 @@ _DENIAL = f"(AVOID|EXCEPT|NO|NOT (GO|FIND|STOP|TO|FOR)* IN?) (?={PHRASE})"
 _UNWANTED = f"(?={PHRASE}) (THE|A|MY|THAT|THIS|ONE|LOOK|POSSESSIVE|{NOUN}|{RELATION})+ UNWANTED"
 #: "Show me where the sofa is", unlike "where the sofa is, find a chair".
 _WHERE = f"WITH (?={PHRASE}) (?!{PHRASE} COMMA FIND? {PHRASE})"
+#: "From the fridge, the nearest chair."
+_ORIGIN = f"(FROM|TO) {PHRASE} COMMA THE? RANK {NOUN} END"
 #: Words that only lead in, as in "out of the plants, the nearest".
 _IDLE = "FOR|OF|HAS (?=GO|FIND|PASS|LEAVE|TURN)|OUTSIDE (?=THE THING COMMA)"
 
@@ -65,10 +67,13 @@ class Statements:
 
     def clauses(self) -> tuple[Clause, ...]:
         """The goal's clauses, or `InputError`."""
+        has_origin = self._cursor.sees(_ORIGIN)
         while self._cursor:
             if not (self._connective() or self._motion() or self._description()):
                 raise self._cursor.refusal()
         self._flush()
+        if has_origin:
+            self._steps = _with_origin_passed_on(self._steps)
         self._steps = _with_storeys_passed_on(self._steps)
         steps = self._merged([step for step in self._steps if not self._only_describes(step)])
         if not steps:
@@ -288,6 +293,15 @@ class Statements:
             return steps
         thing.relate("in", room)
         return [second]
+
+
+def _with_origin_passed_on(steps: list[_Step]) -> list[_Step]:
+    """The first step is no place to go, if the second is the nearest or the farthest from it."""
+    origin, goal = steps[0].referent, steps[1].referent if steps[1:] else None
+    if not (goal and goal.rank and goal.rank[0] in BY_DISTANCE):
+        return steps
+    goal.rank = goal.rank[0], origin
+    return steps[1:]
 
 
 def _with_storeys_passed_on(steps: list[_Step]) -> list[_Step]:
