@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
-import shapely
 from numpy.typing import ArrayLike
 from pydantic import Field
 
+from dejanav.core.geometry.boxes import oriented_box
 from dejanav.core.geometry.poses import Box, Pose
 from dejanav.core.types.annotations import Waypoint, Zone
 from dejanav.core.types.arrays import Record
@@ -40,7 +40,7 @@ class Thing(Record):
     node: str
     category: str
     label: str | None
-    outline: Points = Field(description="The smallest rectangle around it")
+    outline: Points = Field(description="The rectangle of least perimeter around it")
 
 
 class Way(Record):
@@ -130,10 +130,7 @@ def rounded(points: ArrayLike) -> Points:
 
 
 def _thing(item: Instance, origin: Pose) -> Thing:
-    points = item.points[:, :2]
-    # A line string is much quicker to make than so many points, and needs two of them.
-    rectangle = shapely.oriented_envelope(shapely.linestrings(np.vstack([points, points[0]])))
-    outline = rounded(origin.apply(shapely.get_coordinates(rectangle)[:4]))
+    outline = rounded(origin.apply(oriented_box(item.points[:, :2])))
     return Thing(
         node=f"object/{item.id}", category=item.category, label=item.label, outline=outline
     )

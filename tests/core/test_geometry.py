@@ -25,6 +25,7 @@ from dejanav import (
     plan,
     thin_points,
 )
+from dejanav.core.geometry.boxes import oriented_box
 from dejanav.core.geometry.point_sets import POINT_SPACING, covered, nearest
 
 poses = st.builds(Pose, st.floats(-50, 50), st.floats(-50, 50), st.floats(-3.1, 3.1))
@@ -156,3 +157,12 @@ def test_clearance_kept_up_to_date_equals_clearance_from_scratch():
         occupied[row : row + 4, column : column + 9] = rng.random() < 0.6
         grids = [Grid.from_masks(~occupied, occupied, 0.05) for _ in range(2)]
         assert np.array_equal(clearances.of(grids[0]).clearance, grids[1].clearance)
+
+
+@pytest.mark.parametrize("degrees", [0, 17, 45, 100, 260])
+def test_furniture_seen_from_one_corner_gets_a_box_along_its_sides(degrees):
+    pose, corners = Pose(3, -1, math.radians(degrees)), [(0, 0), (2, 0), (2, 0.9), (0, 0.9)]
+    # The corner itself is rounded off, which makes the box along the diagonal the least in area.
+    seen = np.vstack([np.linspace((0.1, 0), (2, 0), 20), np.linspace((0, 0.1), (0, 0.9), 9)])
+    gaps = cdist(pose.apply(corners), oriented_box(pose.apply(seen)))
+    assert gaps.min(axis=1).max() < 0.01

@@ -6,8 +6,8 @@ on a side that the object was seen from, and also have a clear line of sight to 
 
 import numpy as np
 
+from dejanav.core.geometry.boxes import widened
 from dejanav.core.geometry.point_sets import nearest
-from dejanav.core.geometry.poses import Box
 from dejanav.core.grid.occupancy import WALL_HEIGHT, Grid
 from dejanav.core.grid.ray_casting import in_sight, open_corridors
 from dejanav.core.types.arrays import Floats, Mask
@@ -31,7 +31,7 @@ def within_reach(
     """Which spots have the object within `reach` meters; and its nearest point to each."""
     points = instance.points
     if grid.is_large:  # Its walls are then found only here.
-        grid = grid.excerpt(_widened(instance.box, reach + CORRIDOR[-1] + SURFACE_ERROR))
+        grid = grid.excerpt(widened(instance.box, reach + CORRIDOR[-1] + SURFACE_ERROR))
     index, gaps, seen_gaps = nearest(spots, points, np.array([len(points)]))
     distances, closest = gaps[:, 0], points[:, :2].take(index[:, 0], axis=0)
     left = np.flatnonzero((distances <= reach) & (seen_gaps[:, 0] <= distances + SURFACE_ERROR))
@@ -60,7 +60,7 @@ def within_reach(
 def approach_poses(grid: Grid, instance: Instance, reach: float) -> Floats:
     """The centers of all cells that are clear of obstacles and have the object within reach."""
     left, bottom, right, top = instance.box
-    part = grid.excerpt(_widened(instance.box, reach))
+    part = grid.excerpt(widened(instance.box, reach))
     centers = part.centers()
     xs, ys = centers[0, :, 0], centers[:, 0, 1]
     beyond = np.hypot(xs - xs.clip(left, right), (ys - ys.clip(bottom, top))[:, None])
@@ -73,7 +73,3 @@ def vantage_points(grid: Grid, place: tuple[float, float], distance: float) -> F
     turns = np.arange(0, 2 * np.pi, grid.resolution / distance)
     ring = distance * np.column_stack([np.cos(turns), np.sin(turns)]) + place
     return np.asarray(ring[in_sight(grid, grid.walls, ring, place, short=PLACE_RADIUS)])
-
-
-def _widened(box: Box, margin: float) -> Box:
-    return box[0] - margin, box[1] - margin, box[2] + margin, box[3] + margin

@@ -9,6 +9,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from dejanav.core.geometry.boxes import widened
 from dejanav.core.geometry.point_sets import (
     any_near,
     bounds_of,
@@ -238,7 +239,7 @@ def with_points(
 
 def around(objects: Iterable[Instance], box: Box, gap: float = 0.0) -> list[Instance]:
     """The objects whose own box comes within `gap` of this one, along x and along y."""
-    left, bottom, right, top = box[0] - gap, box[1] - gap, box[2] + gap, box[3] + gap
+    left, bottom, right, top = widened(box, gap)
     return [
         item
         for item in objects
