@@ -1,11 +1,13 @@
 """Keeping a store whole, and using it."""
 
 import contextlib
+import gc
 import json
 import shutil
 import sqlite3
 import subprocess
 import sys
+import weakref
 from contextlib import closing
 from pathlib import Path
 
@@ -236,6 +238,18 @@ def test_the_index_file_is_only_a_cache(store, models, monkeypatch, fate):
         assert not len(again.search(descriptor, 3, without=[1, 2]))
     assert fate != "kept" or file.stat().st_ino == written
     assert file.exists()
+
+
+def test_the_index_keeps_no_outdated_revision_of_a_model(store, models):
+    with Store(store, writable=True) as opened:
+        (cache := PlaceIndex(opened)).refresh()
+        outdated, other = weakref.ref(cache.map_of(1)), cache.map_of(2)
+        opened.save(models[1], 1)
+        cache.refresh()
+        assert "secret_safe" in {item.category for item in cache.map_of(1).world.objects}
+        gc.collect()
+        assert outdated() is None
+        assert cache.map_of(2) is other
 
 
 def test_forget_really_erases(cli, store, monkeypatch):

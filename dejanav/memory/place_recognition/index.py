@@ -5,10 +5,10 @@ import json
 import logging
 import os
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache, partial
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Generic, TypeVar
 
 import faiss
 import numpy as np
@@ -44,6 +44,21 @@ BATCH, CACHED_MAPS, CACHED_POSITIONS = 64, 48, 1024
 #: A place's id in the index is its model's id times this, plus its number in the model.
 _STRIDE = 2**24
 
+_T = TypeVar("_T")
+
+
+class _ModelCache(Generic[_T]):
+    """What was read of the models last used. A model's new revision takes its old one's room."""
+
+    def __init__(self, read: Callable[[int], _T], models: int) -> None:
+        self._of_model = lru_cache(models)(lambda number: lru_cache(1)(lambda _: read(number)))
+
+    def __call__(self, number: int, revision: Hashable) -> _T:
+        return self._of_model(number)(revision)
+
+    def clear(self) -> None:
+        self._of_model.cache_clear()
+
 
 class PlaceIndex:
     """A cache of a store. Search it and read its maps inside `current`.
@@ -69,10 +84,10 @@ class PlaceIndex:
         self._revisions: dict[int, int] = {}
         self._state: int | None = None
         self._unsaved = 0
-        self._maps = lru_cache(CACHED_MAPS)(self._read_map)
-        self._landmarks = lru_cache(CACHED_POSITIONS)(self._read_landmarks)
-        self._layouts = lru_cache(CACHED_POSITIONS)(lambda number, _: store.layout(number))
-        self._positions = lru_cache(CACHED_POSITIONS)(lambda number, _: self._read(number)[0])
+        self._maps = _ModelCache(self._read_map, CACHED_MAPS)
+        self._landmarks = _ModelCache(self._read_landmarks, CACHED_POSITIONS)
+        self._layouts = _ModelCache(store.layout, CACHED_POSITIONS)
+        self._positions = _ModelCache(lambda number: self._read(number)[0], CACHED_POSITIONS)
 
     def refresh(self) -> None:
         """Take in what any process has changed."""
@@ -124,7 +139,7 @@ class PlaceIndex:
 
     def release_maps(self) -> None:
         """Empty the cache of maps."""
-        self._maps.cache_clear()
+        self._maps.clear()
 
     def of_snapshots(self, like: Embedding) -> "PlaceIndex":
         """The index of the store's snapshots that can be compared with this."""
@@ -179,11 +194,11 @@ class PlaceIndex:
         """Where a model's places are."""
         return self._positions(number, self._revisions[number])
 
-    def _read_map(self, number: int, _revision: int) -> MatchMap:
+    def _read_map(self, number: int) -> MatchMap:
         world = self.store.inferred_world(number)
         return SparseMap(world) if world.grid.is_large else MatchMap(world)
 
-    def _read_landmarks(self, number: int, _revision: int) -> Landmarks:
+    def _read_landmarks(self, number: int) -> Landmarks:
         objects = self.store.inferred_objects(number)
         return Landmarks.of([item for item in objects if item.belief >= PLAUSIBLE])
 
