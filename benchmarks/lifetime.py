@@ -271,7 +271,7 @@ def variations(store, count, rng):
 class DescriptorFile:
     """What the index reads of a store, for models that are nothing but their descriptors."""
 
-    writable, transaction = True, contextlib.nullcontext
+    writable, transaction, layout = True, contextlib.nullcontext, None
 
     def __init__(self, folder):
         self.folder, self.spans = folder, {}
