@@ -171,6 +171,23 @@ def test_the_search_goes_on_past_somebody_in_the_only_door_and_tries_twice():
     assert (stop, "stayed blocked" in stages.reason(stop)) == (Stop.NOT_FOUND, True)
 
 
+@pytest.mark.parametrize("failure", [Failure.BLOCKED, Failure.STUCK])
+def test_one_failure_answers_for_all_the_floor_behind_an_obstacle_and_for_no_other(failure):
+    """Two doors are blocked. Behind each lies a wide floor that ends in the unknown."""
+    free, occupied = np.zeros((2, 160, 220), dtype=bool)
+    occupied[:, 70:150], occupied[1:-1, 71:149], free[1:-1, 71:149] = True, False, True
+    free[20:140, 20:200] = ~occupied[20:140, 20:200]
+    for door in (70, 149):
+        occupied[71:89, door], free[71:89, door] = False, True
+        occupied[76:84, door - 3 : door + 3] = True
+    chosen, stop = targets(
+        stages_for(OVEN), at(5, 0, Grid.from_masks(free, occupied, 0.05)), failure
+    )
+    sides = [target.points[0, 0] > 5 for target in chosen]
+    tries = 2 if failure is Failure.BLOCKED else 1
+    assert (sides.count(True), sides.count(False), stop) == (tries, tries, Stop.NOT_FOUND)
+
+
 def test_a_slow_detector_is_awaited_where_the_robot_has_rolled_to():
     stages = stages_for(OVEN)
     stages.finished(stages.choose(at(2.1, 1, room(), oven(last_seen=0.5))), None)

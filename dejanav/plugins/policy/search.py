@@ -20,6 +20,7 @@ from dejanav import (
     travel_distances,
 )
 from dejanav.plugins.policy.former_places import FormerPlaces
+from dejanav.plugins.policy.pockets import Pockets
 
 #: A frontier leads to a part that no visit has seen if a disc of this many meters fits behind it.
 UNSEEN_RADIUS = 0.5
@@ -52,9 +53,11 @@ class Search:
         self._structure = self._retried = False
         self._former, self._surveying = FormerPlaces(context), isinstance(context.goal, ExploreGoal)
         self._target: Target | None = None
+        self._pockets = Pockets(context.body)
 
     def choose(self, situation: Situation) -> Target | None:
         """Where to explore; None if nothing is left on any view."""
+        self._situation = situation
         goal, same = self._context.goal, self._context.vocabulary.same
         if isinstance(goal, ObjectGoal) and any(same(goal.category, n) for n in situation.vanished):
             self.trust = min(self.trust, Trust.WALLS)  # It may have been moved anywhere.
@@ -64,7 +67,7 @@ class Search:
     def _explore(self, situation: Situation) -> Target | None:
         while True:
             world = self._trusted(situation)
-            world = world.structure if self._structure else world.static
+            world = self._pockets.structure(world) if self._structure else world.static
             target = self._explorer.choose(situation.model_copy(update={"world": world}))
             if self._only_scraps_are_new(situation, world, target):
                 target = None
@@ -77,6 +80,9 @@ class Search:
             return
         self.blocked |= failure is Failure.BLOCKED
         self._structure &= failure is not None
+        if self._structure and self._target:
+            now = self._situation
+            self._pockets.give_up(self._trusted(now), now.pose, self._target)
 
     def _only_scraps_are_new(self, now: Situation, world: World, target: Target | None) -> bool:
         """Whether a survey would cross a known building for corners. One pass sees to those."""
@@ -91,7 +97,8 @@ class Search:
         return not (frontier_mask(grid, body.radius) & opens & reachable).any()
 
     def _widen(self, situation: Situation) -> bool:
-        if not self._structure and self._cut_off(situation):
+        world = self._trusted(situation)
+        if not self._structure and self._pockets.hide_a_frontier(world, situation.pose):
             self._structure = True
             return True
         if (self._seeking or self._surveying) and situation.live and self.trust > Trust.NOTHING:
@@ -101,17 +108,9 @@ class Search:
         else:
             return False
         self._structure = self.blocked = False
+        self._pockets = Pockets(self._context.body)
         self._explorer.restart()
         return True
-
-    def _cut_off(self, situation: Situation) -> bool:
-        """Whether only obstacles that may move away keep the robot from some frontier."""
-        world, body = self._trusted(situation), self._context.body
-        now, without = (
-            np.isfinite(travel_distances(view.grid, situation.pose, body))
-            for view in (world.static, world.structure)
-        )
-        return bool((frontier_mask(world.static.grid, body.radius) & without & ~now).any())
 
     def _trusted(self, situation: Situation) -> World:
         known, live = situation.world.grid, situation.live
