@@ -92,6 +92,11 @@ class World(Record):
         grid = static.grid.cleared(movable_obstacles(static.grid))
         return static.replace(grid=grid.cleared(bottleneck_obstacles(grid)))
 
+    @property
+    def movable(self) -> Floats:
+        """The centers of the occupied cells that `structure` lacks."""
+        return self.grid.points(np.argwhere(self.grid.occupied & ~self.structure.grid.occupied))
+
     def replace(self, **changes: object) -> "World":
         """A copy with some fields changed."""
         return self.model_copy(update=changes)

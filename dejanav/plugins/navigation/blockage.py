@@ -50,9 +50,7 @@ class Blockages:
         points = _away_from(_person_sized(world.transient), self._avoided, time)
         far = distant(points, pose)
         yield Exceptions(avoid, points[~far], points[far])
-        grid = world.grid
-        movable = grid.points(np.argwhere(grid.occupied & ~world.structure.grid.occupied))
-        if len(movable := _away_from(movable, self._abandoned, time)):
+        if len(movable := _away_from(world.movable, self._abandoned, time)):
             yield Exceptions(avoid, movable, last_resort=True)
 
     def waited(self, spot: _Spot, time: float, last_resort: bool) -> bool:

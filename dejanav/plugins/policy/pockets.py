@@ -8,6 +8,8 @@ from dejanav import Body, Floats, Mask, Pose, Target, World, frontier_mask, trav
 
 #: Obstacles bound a pocket if they are within the body's radius and this many cells of it.
 RIM = 2
+#: Cells this near to a lasting obstacle's are of it too, as later views shift its outline by one.
+SHIFT = 2
 
 
 class Pockets:
@@ -25,8 +27,9 @@ class Pockets:
         """The map without what may move away and has not yet stopped the robot."""
         if not len(self._lasting):
             return world.structure
-        static, points = world.static, _movable(world)
-        untried = ~_near(points, self._lasting, RIM * static.grid.resolution)
+        static = world.static
+        points = static.movable
+        untried = ~_near(points, self._lasting, SHIFT * static.grid.resolution)
         return static.replace(grid=static.grid.cleared(points[untried]))
 
     def hide_a_frontier(self, world: World, pose: Pose) -> bool:
@@ -39,7 +42,7 @@ class Pockets:
         grid, floor = world.grid, self._floor(world, pose)
         labels, points = ndimage.label(floor)[0][floor], grid.points(np.argwhere(floor))
         pocket = points[np.isin(labels, labels[_near(points, target.points, target.tolerance)])]
-        movable, reach = _movable(world), self._body.planning_radius + RIM * grid.resolution
+        movable, reach = world.static.movable, self._body.planning_radius + RIM * grid.resolution
         self._lasting = np.vstack([self._lasting, movable[_near(movable, pocket, reach)]])
 
     def _floor(self, world: World, pose: Pose) -> Mask:
@@ -48,11 +51,6 @@ class Pockets:
             for view in (world.static, self.structure(world))
         )
         return np.asarray(without & ~now)
-
-
-def _movable(world: World) -> Floats:
-    grid = world.static.grid
-    return grid.points(np.argwhere(grid.occupied & ~world.structure.grid.occupied))
 
 
 def _near(points: Floats, others: Floats, reach: float) -> Mask:
